@@ -1,10 +1,10 @@
 """`fast` and `fast-large` against smp's U-Net and LR-ASPP: the same data, minutes, recipe and runtime.
 
     pip install segmentation-models-pytorch
-    python benchmarks/peers.py --data DATA --minutes 10 [--only fast,smp_unet]
+    python benchmarks/peers.py --data DATA --minutes 10 [--only fast,smp_unet,lraspp:5]
 
-Each model is trained, scored on `test`, exported to INT8 and timed on a 512×384 photo on all cores. Run
-nothing beside it. Finished models are kept in `--work`, so a stopped call goes on.
+Each model is trained, for the minutes after its colon if it has one, scored on `test` and exported to INT8.
+Then all are timed. Run nothing beside it. Finished models are kept in `--work`, so a stopped call goes on.
 """
 
 import argparse
@@ -14,48 +14,54 @@ from pathlib import Path
 import numpy as np
 from recording import record
 from steps import Steps
+from trained import confusions, headline, milliseconds_a_photo, score, score_interval
 
 import mmseg_crops
 from mmseg_crops.api.load import Model
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.deploy.complexity import count_multiply_adds, count_parameters, median_seconds
 from mmseg_crops.engine.work_folder import last_checkpoint
-from mmseg_crops.inference.evaluation import Scorer, match_classes
-from mmseg_crops.scoring.intervals import interval, resampled
-from mmseg_crops.tables.papers import figure
 
 PEERS, IMPORTS = Path(__file__).parent / "peer_configs", ["peer_models"]
 CONFIGS = {"fast": "fast", "fast-large": "fast-large"} | {path.stem: path for path in PEERS.glob("*.py")}
 SHAPE = (384, 512)
 
 
-def run(config, folder, dataset, minutes):
-    mmseg_crops.train(config, dataset.root, folder, minutes=minutes, overwrite=True, imports=IMPORTS)
-    model, samples = Model(folder, imports=IMPORTS), dataset.samples("test")
-    scorer = Scorer(model.predictor(len(samples)), dataset, match_classes(dataset, model.card.classes))
+def train(config, folder, dataset, minutes):
+    mmseg_crops.train(config, dataset.root, folder, minutes=minutes, resume=True, imports=IMPORTS)
+    (network, card), run = Model(folder, imports=IMPORTS).network, last_checkpoint(folder)["training"]
     options = dict(int8=True, data=dataset.root, max_loss=100, calibration_photos=16, overwrite=True)
     file = mmseg_crops.export(folder, folder / "int8.onnx", imports=IMPORTS, **options)
-    backend, tile = mmseg_crops.load(file.path).backend, np.zeros((1, *SHAPE, 3), np.uint8)
     return {
-        "steps": last_checkpoint(folder)["training"]["loop"]["clock"]["step"],
-        "parameters": count_parameters(model.network[0]),
-        "multiply_adds": count_multiply_adds(model.network[0], SHAPE),
-        "int8_ms": round(1000 * median_seconds(backend, [tile] * 50), 1),
+        "minutes": minutes,
+        "steps": run["loop"]["clock"]["step"],
+        "settings": run["fitted"],
+        "window": card.window,
+        "val_mIoU": round(run["best"]["mIoU"], 4),
+        "parameters": count_parameters(network),
+        "multiply_adds": count_multiply_adds(network, SHAPE),
         "int8_loss_on_val": max(file.loss.values()),
-        "matrices": scorer.confusions(samples).tolist(),
+        "matrices": confusions(folder, dataset, IMPORTS),
     }
 
 
-def scored(runs, dataset):
-    """Replace the matrices by the score, and its paired interval against smp's U-Net."""
-    name = "plant IoU" if len(dataset.classes) == 2 else "mIoU"
-    score, scenes = partial(figure, name), [sample.scene for sample in dataset.samples("test")]
-    matrices = {model: np.array(figures.pop("matrices")) for model, figures in runs.items()}
-    draws = {model: resampled(score, stack, scenes) for model, stack in matrices.items()}
-    for model, figures in runs.items():
-        figures[name] = round(float(score(matrices[model].sum(0))), 4)
+def int8_milliseconds(folders):
+    """Time each network on one 512×384 tile, in turns, so that a slow moment hits them all."""
+    backends = {model: mmseg_crops.load(folder / "int8.onnx").backend for model, folder in folders.items()}
+    tiles = [np.zeros((1, *SHAPE, 3), np.uint8)] * 10
+    turns = [[median_seconds(backend, tiles) for backend in backends.values()] for _ in range(5)]
+    return dict(zip(backends, np.round(1000 * np.median(turns, 0), 1).tolist(), strict=True))
+
+
+def compared(runs, folders, dataset):
+    matrices, int8 = {model: run.pop("matrices") for model, run in runs.items()}, int8_milliseconds(folders)
+    for model, run in runs.items():
+        run[headline(dataset)] = score(matrices[model], dataset)
+        run["interval"] = score_interval(matrices[model], dataset)
         if model != "smp_unet" and "smp_unet" in runs:
-            figures["over_smp_unet"] = np.round(interval(draws[model] - draws["smp_unet"]), 4).tolist()
+            run["over_smp_unet"] = score_interval(matrices[model], dataset, over=matrices["smp_unet"])
+        run["int8_ms"] = int8[model]
+        run["ms_a_photo"] = milliseconds_a_photo(folders[model], dataset, IMPORTS)
     return runs
 
 
@@ -67,7 +73,10 @@ if __name__ == "__main__":
     parser.add_argument("--work", type=Path, default=Path("work_dirs/benchmarks"))
     args = parser.parse_args()
     dataset, title = DataSet.open(args.data), f"peers_{args.data.name}"
-    steps = Steps(args.work / f"{title}.json", [args.minutes])
-    for model in args.only or CONFIGS:
-        steps.once(model, partial(run, CONFIGS[model], args.work / title / model, dataset, args.minutes))
-    record(title, scored(steps.done, dataset))
+    steps, runs, folders = Steps(args.work / f"{title}.json", [title]), {}, {}
+    for entry in args.only or CONFIGS:
+        model, _, own = entry.partition(":")
+        minutes = float(own or args.minutes)
+        folder = folders[model] = args.work / title / f"{model}_{minutes:g}"
+        runs[model] = dict(steps.once(folder.name, partial(train, CONFIGS[model], folder, dataset, minutes)))
+    record(title, compared(runs, folders, dataset))

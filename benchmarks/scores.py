@@ -1,4 +1,4 @@
-"""A trained model's scores on `test`, with the interval over scenes, and what its training took.
+"""A trained model's scores on `test`, with the interval over scenes, its training and its time for a photo.
 
 python benchmarks/scores.py WORK_DIR --data DATA --name NAME
 """
@@ -8,15 +8,13 @@ from pathlib import Path
 
 import numpy as np
 from recording import record
+from trained import confusions, milliseconds_a_photo, score, score_interval
 
 from mmseg_crops.api.load import Model
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.deploy.complexity import count_parameters
 from mmseg_crops.engine.work_folder import last_checkpoint
-from mmseg_crops.inference.evaluation import Scorer, match_classes
 from mmseg_crops.scoring.confusion import summarise
-from mmseg_crops.scoring.intervals import interval, resampled
-from mmseg_crops.tables.papers import figure
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -25,22 +23,19 @@ if __name__ == "__main__":
     parser.add_argument("--name", required=True, help="results go to results/scores_NAME.json")
     args = parser.parse_args()
 
-    model, dataset = Model(args.work_dir), DataSet.open(args.data)
-    samples, run = dataset.samples("test"), last_checkpoint(args.work_dir)["training"]
-    scorer = Scorer(model.predictor(len(samples)), dataset, match_classes(dataset, model.card.classes))
-    matrices, scenes = scorer.confusions(samples), [sample.scene for sample in samples]
+    (network, card), dataset = Model(args.work_dir).network, DataSet.open(args.data)
+    run, matrices = last_checkpoint(args.work_dir)["training"], confusions(args.work_dir, dataset)
+    classes = summarise(np.sum(matrices, 0), dataset.classes)["classes"]
     figures = {
-        "parameters": count_parameters(model.network[0]),
+        "parameters": count_parameters(network),
         "steps": run["loop"]["clock"]["step"],
         "settings": run["fitted"],
-        "window": model.card.window,
+        "window": card.window,
         "val_mIoU": round(run["best"]["mIoU"], 4),
-        "IoU": {
-            k: round(v["IoU"], 4) for k, v in summarise(matrices.sum(0), dataset.classes)["classes"].items()
-        },
+        "IoU": {name: round(scores["IoU"], 4) for name, scores in classes.items()},
+        "ms_a_photo": milliseconds_a_photo(args.work_dir, dataset),
     }
     for name in ("mIoU", "mPA", "plant IoU"):
-        draws = resampled(lambda stack, name=name: figure(name, stack), matrices, scenes)
-        figures[name] = round(float(figure(name, matrices.sum(0))), 4)
-        figures[f"{name} interval"] = np.round(interval(draws), 4).tolist()
+        figures[name] = score(matrices, dataset, name)
+        figures[f"{name} interval"] = score_interval(matrices, dataset, name)
     record(f"scores_{args.name}", figures)

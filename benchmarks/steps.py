@@ -19,5 +19,5 @@ class Steps:
         if name not in self.done:
             self.done[name] = step()
             write_json(self.path, {"key": self.key, "done": self.done})
-            print(name, json.dumps(self.done[name]), flush=True)
+            print(name, json.dumps(self.done[name])[:500], flush=True)
         return self.done[name]

@@ -15,8 +15,10 @@ from mmseg.datasets import BaseSegDataset
 from mmseg.registry import DATASETS
 
 from mmseg_crops.data.dataset import DataSet, Sample
-from mmseg_crops.datasets.photo_cache import PhotoCache
+from mmseg_crops.datasets.photo_cache import PhotoCache, count_fitting, load_at
+from mmseg_crops.datasets.sampler import TURN
 from mmseg_crops.datasets.working_size import size_for_plants
+from mmseg_crops.deploy.complexity import median_seconds
 from mmseg_crops.errors import DataError, UsageError
 from mmseg_crops.imaging.masks import count_values, read_mask
 from mmseg_crops.imaging.photos import photo_shape
@@ -52,6 +54,7 @@ class CropDataset(BaseSegDataset):
             ``"auto"`` takes it from the size of the plants.
         squeeze: Resize every photo to exactly ``working_size`` instead.
         cache_gb: Memory for decoded photos. The default is a quarter of what is free.
+        repeats: Crops to draw from a photo before moving on, where decoding it takes long.
         model_labelled: The list of further photos and masks that ``train --teacher`` writes.
     """
 
@@ -67,6 +70,7 @@ class CropDataset(BaseSegDataset):
         cache_gb: float | None = None,
         model_labelled: str | None = None,
         pipeline: Sequence[Any] = (),
+        repeats: int = 1,
         **kwargs: Any,
     ) -> None:
         if any(isinstance(part, dict) and part.get("reduce_zero_label") for part in [kwargs, *pipeline]):
@@ -76,7 +80,7 @@ class CropDataset(BaseSegDataset):
             )
         self.source = self._open(Path(data_root))
         self.split, self.working_size, self.squeeze, self.cache_gb = split, working_size, squeeze, cache_gb
-        self.model_labelled = model_labelled
+        self.model_labelled, self.repeats = model_labelled, repeats
         named = tuple((kwargs.pop("metainfo", None) or {}).get("classes", self.source.classes))
         if named != self.source.classes:
             raise UsageError(
@@ -165,10 +169,24 @@ class CropDataset(BaseSegDataset):
     @cached_property
     def cache(self) -> PhotoCache:
         """Touch this before the loader starts its workers, so that they share it."""
-        budget = (
-            psutil.virtual_memory().available // 4 if self.cache_gb is None else int(self.cache_gb * 2**30)
+        return PhotoCache(
+            self.samples, self._working_shapes, self._cache_bytes, 2 * TURN * (self.repeats > 1)
         )
-        return PhotoCache(self.samples, [training_shape(self.scale, shape) for shape in self.shapes], budget)
+
+    def decoding(self) -> tuple[float, int]:
+        """Return the seconds that it takes to decode a sample, and how many of them the cache will hold."""
+        seconds = median_seconds(
+            lambda index: load_at(self.samples[index], self._working_shapes[index]), spread(len(self), 3)
+        )
+        return seconds, count_fitting(self._working_shapes, self._cache_bytes)
+
+    @cached_property
+    def _working_shapes(self) -> list[Shape]:
+        return [training_shape(self.scale, shape) for shape in self.shapes]
+
+    @property
+    def _cache_bytes(self) -> int:
+        return psutil.virtual_memory().available // 4 if self.cache_gb is None else int(self.cache_gb * 2**30)
 
     def __getitem__(self, key: int | tuple[int, int]) -> dict[str, Any]:
         """Take an index, or an index and the seed for its augmentation."""

@@ -1,6 +1,7 @@
 """Training photos, each decoded once at working size, in memory that the loader's workers share."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from multiprocessing.sharedctypes import RawArray
 
 import cv2
@@ -26,22 +27,40 @@ def load_at(sample: Sample, shape: Shape) -> np.ndarray:
     return np.dstack([resize_photo(rgb, shape)[..., ::-1], mask])
 
 
-class PhotoCache:
-    """Keeps as many samples as fit in ``budget`` bytes. The others are decoded at each use."""
+def count_fitting(shapes: Sequence[Shape], budget: int) -> int:
+    """Return how many samples, from the first on, fit in ``budget`` bytes."""
+    return int(np.searchsorted(np.cumsum(_sizes(shapes)), budget, "right"))
 
-    def __init__(self, samples: Sequence[Sample], shapes: Sequence[Shape], budget: int) -> None:
-        self.samples, self.shapes = samples, shapes
-        ends = np.cumsum([height * width * 4 for height, width in shapes])
-        self.starts = [0, *ends[ends <= budget].tolist()]
+
+def _sizes(shapes: Sequence[Shape]) -> list[int]:
+    return [height * width * 4 for height, width in shapes]
+
+
+class PhotoCache:
+    """Keeps as many samples as fit in ``budget`` bytes. Of the others, it keeps the ``recent`` latest."""
+
+    def __init__(self, samples: Sequence[Sample], shapes: Sequence[Shape], budget: int, recent: int) -> None:
+        self.samples, self.shapes, self.recent = samples, shapes, recent
+        self.latest: dict[int, np.ndarray] = {}
+        self.starts = [0, *accumulate(_sizes(shapes[: count_fitting(shapes, budget)]))]
         self.pixels = RawArray("B", self.starts[-1])
         self.filled = RawArray("B", len(self.starts) - 1)
 
     def __getitem__(self, index: int) -> np.ndarray:
         if index >= len(self.filled):
-            return load_at(self.samples[index], self.shapes[index])
+            return self._in_passing(index)
         slot = np.ctypeslib.as_array(self.pixels)[self.starts[index] : self.starts[index + 1]]
         slot = slot.reshape(*self.shapes[index], 4)
         if not self.filled[index]:  # two workers may both get here; they write the same bytes
             slot[:] = load_at(self.samples[index], self.shapes[index])
             self.filled[index] = 1
         return slot
+
+    def _in_passing(self, index: int) -> np.ndarray:
+        pixels = self.latest.pop(index, None)
+        self.latest[index] = pixels = (
+            load_at(self.samples[index], self.shapes[index]) if pixels is None else pixels
+        )
+        if len(self.latest) > self.recent:
+            del self.latest[next(iter(self.latest))]
+        return pixels

@@ -11,7 +11,7 @@ from mmseg.registry import DATASETS
 from mmseg_crops.console import log
 from mmseg_crops.datasets import CropDataset
 from mmseg_crops.engine import work_folder
-from mmseg_crops.engine.short_runs import places, settings_for_budget
+from mmseg_crops.engine.short_runs import places, repeats_for_budget, settings_for_budget
 from mmseg_crops.inference.tiler import round_up
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
@@ -76,6 +76,8 @@ def fit_to_budget(cfg: Config, dataset: CropDataset, device: str) -> None:
     view, largest = places(cfg)["crop"][0], max(64, round_up(max(height, width), 32))
     if view.get("size", 0) > largest:
         _change(cfg, {"crop": largest}, "Fitted to the photos")
+    if cfg.train_cfg.get("minutes") and not resumed and "repeats" not in cfg.train_dataloader.dataset:
+        _fit_to_decoding(cfg, device)
     # Upstream's `inference_model` then sees photos at the scale of the training.
     for step in _dicts_in([cfg.get("test_pipeline"), *map(cfg.get, LOADERS[1:])]):
         if step.get("type") == "Resize":
@@ -98,6 +100,15 @@ def fit_to_budget(cfg: Config, dataset: CropDataset, device: str) -> None:
             ", ".join(dataset.source.classes),
         ),
     )
+
+
+def _fit_to_decoding(cfg: Config, device: str) -> None:
+    repeats = repeats_for_budget(cfg, _training_split(cfg), device)
+    if repeats > 1:
+        cfg.train_dataloader.dataset.repeats = repeats
+        log.info(
+            "Decoding these photos would take much of the budget, so each gives %d crops in a row.", repeats
+        )
 
 
 def _change(cfg: Config, settings: dict[str, Any], reason: str) -> None:

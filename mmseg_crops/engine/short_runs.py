@@ -6,6 +6,7 @@ still gets ``from_steps`` steps.
 """
 
 import copy
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -14,12 +15,18 @@ import torch
 from mmengine.config import Config
 from mmengine.dist import broadcast_object_list
 
+from mmseg_crops.datasets import CropDataset
 from mmseg_crops.deploy.description import build_network, describe
 from mmseg_crops.deploy.precision import best_dtype
 from mmseg_crops.engine.train_loop import BUDGETS, steps_in
 from mmseg_crops.engine.tuning import tune
 
 Rung = dict[str, Any]
+
+#: Of a budget in minutes, the most that decoding photos should take.
+_DECODING_SHARE = 0.25
+#: With more, a fast device would learn the few photos of a turn by heart.
+_MOST_REPEATS = 64
 
 
 def places(cfg: Config) -> dict[str, tuple[Any, str]]:
@@ -32,6 +39,7 @@ def places(cfg: Config) -> dict[str, tuple[Any, str]]:
         "batch": (cfg.train_dataloader, "batch_size"),
         "working_size": (dataset, "working_size"),
         "squeeze": (dataset, "squeeze"),
+        "repeats": (dataset, "repeats"),
         "lr": (cfg.optim_wrapper.optimizer, "lr"),
         "schedule": (cfg.train_cfg, "schedule"),
     }
@@ -41,7 +49,7 @@ def settings_for_budget(cfg: Config, ladder: list[Rung], photos: int, device: st
     """Return the settings to change. One that the user has moved off the recipe's value stays."""
     if {key: cfg.train_cfg[key] for key in BUDGETS if cfg.train_cfg.get(key)} == ladder[0].get("budget"):
         return {}
-    now = {name: holder.get(key) for name, (holder, key) in places(cfg).items()}
+    now = _settings(cfg)
     free = {name for name, value in now.items() if name in ladder[0] and value == ladder[0][name]}
     free -= set(cfg.get("pinned", ()))
     rungs = [now | {name: rung[name] for name in free & set(rung)} for rung in ladder]
@@ -53,6 +61,23 @@ def settings_for_budget(cfg: Config, ladder: list[Rung], photos: int, device: st
     chosen = [{name: value for name, value in rungs[level].items() if value != now[name]}]
     broadcast_object_list(chosen)
     return chosen[0]
+
+
+def repeats_for_budget(cfg: Config, dataset: CropDataset, device: str) -> int:
+    """Return how many crops to draw from each decoded photo, so that the minutes go to the network."""
+    (seconds, kept), now = dataset.decoding(), _settings(cfg)
+    affordable = _DECODING_SHARE * 60 * cfg.train_cfg.minutes / seconds
+    repeats = [1]
+    if kept < len(dataset) or affordable < len(dataset):
+        crops = (1 - _DECODING_SHARE) * now["batch"] * _step_counter(cfg, len(dataset), device)(now)
+        if min(crops, kept + crops * (1 - kept / len(dataset))) > affordable:
+            repeats = [min(math.ceil(crops / affordable), _MOST_REPEATS)]
+    broadcast_object_list(repeats)
+    return repeats[0]
+
+
+def _settings(cfg: Config) -> Rung:
+    return {name: holder.get(key) for name, (holder, key) in places(cfg).items()}
 
 
 def _step_counter(cfg: Config, photos: int, device: str) -> Callable[[Rung], float]:

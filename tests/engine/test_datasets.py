@@ -82,6 +82,23 @@ def test_photos_are_decoded_once_within_the_memory_budget(toy_data, monkeypatch,
     assert np.abs(items[-1]["img"][..., ::-1] - expected.astype(int)).mean() < 4
 
 
+def test_repeated_photos_take_turns_and_are_decoded_once_without_a_cache(toy_data, monkeypatch):
+    calls, load = [], photo_cache.load_at
+    monkeypatch.setattr(photo_cache, "load_at", lambda *args: calls.append(args) or load(*args))
+    dataset = CropDataset(toy_data, working_size=(64, 48), cache_gb=0, repeats=3, indices=[0, 1] * 50)
+    sampler = SeekableSampler(dataset, seed=1)
+    stream = list(islice(sampler, 300))
+    for key in stream:
+        dataset[key]
+    assert len(calls) == 100
+    assert len(dataset.cache.latest) == 64
+    assert sorted(index for index, _ in stream) == sorted(list(range(100)) * 3)
+    assert len({index for index, _ in stream[:32]}) == 32
+    assert len(set(stream)) == 300
+    sampler.start = 290
+    assert list(islice(sampler, 10)) == stream[290:]
+
+
 def test_transparent_pixels_are_not_learnt_from(toy_data, tmp_path):
     root = shutil.copytree(toy_data, tmp_path / "data")
     first = CropDataset(root).samples[0].photo

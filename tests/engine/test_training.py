@@ -7,7 +7,8 @@ import pytest
 import torch
 
 import mmseg_crops
-from mmseg_crops.engine import CropRunner, tuning
+from mmseg_crops.datasets import CropDataset
+from mmseg_crops.engine import CropRunner, short_runs, tuning
 from mmseg_crops.engine.run_config import RunOptions, run_config
 from mmseg_crops.errors import CropsError, DataError, UsageError
 
@@ -74,6 +75,24 @@ def test_only_a_short_budget_changes_the_recipe_and_never_a_users_setting(
     cfg = run_config("wucai/unet_mbc_ema", RunOptions(data=toy_data, work_dir=tmp_path, **options))
     fitted = CropRunner.from_cfg(cfg).cfg.fitted
     assert (fitted.batch, fitted.lr, fitted.squeeze) == expected
+
+
+@pytest.mark.parametrize(
+    ("budget", "seconds", "kept", "repeats"),
+    [
+        (dict(minutes=10), 0.2, 1000, 1),  # all are decoded once, in a moment
+        (dict(minutes=10), 0.2, 0, 4),
+        (dict(minutes=10), 100, 1000, 64),
+        (dict(iters=50), 100, 0, 1),  # a seed must repeat it, so no timing counts
+    ],
+)
+def test_photos_that_are_slow_to_decode_give_several_crops(
+    toy_config, toy_data, tmp_path, monkeypatch, budget, seconds, kept, repeats
+):
+    monkeypatch.setattr(CropDataset, "decoding", lambda self: (seconds, min(kept, len(self))))
+    monkeypatch.setattr(short_runs, "_seconds_a_step", lambda *args: 0.25)
+    cfg = run_config(toy_config, RunOptions(data=toy_data, work_dir=tmp_path, batch=2, **budget))
+    assert CropRunner.from_cfg(cfg).train_dataloader.sampler.repeats == repeats
 
 
 def test_class_weights_come_from_the_data(toy_config, toy_data, tmp_path):

@@ -1,0 +1,41 @@
+"""What the benchmarks ask of a trained model: its errors on `test`, and its time for a photo."""
+
+from functools import partial
+
+import numpy as np
+
+import mmseg_crops
+from mmseg_crops.api.load import Model
+from mmseg_crops.deploy.complexity import median_seconds
+from mmseg_crops.imaging.photos import read_photo
+from mmseg_crops.inference.evaluation import Scorer, match_classes
+from mmseg_crops.scoring.intervals import interval, resampled
+from mmseg_crops.tables.papers import figure
+
+
+def headline(dataset):
+    return "plant IoU" if len(dataset.classes) == 2 else "mIoU"
+
+
+def confusions(model, dataset, imports=()):
+    """Return a confusion matrix for each test photo, as `eval` counts them."""
+    opened, samples = Model(model, imports=imports), dataset.samples("test")
+    table = match_classes(dataset, opened.card.classes)
+    return Scorer(opened.predictor(len(samples)), dataset, table).confusions(samples).tolist()
+
+
+def score(matrices, dataset, name=None):
+    return round(float(figure(name or headline(dataset), np.sum(matrices, 0))), 4)
+
+
+def score_interval(matrices, dataset, name=None, over=None):
+    """Return the score's interval over scenes, or the paired one of its gain ``over`` other matrices."""
+    scenes = [sample.scene for sample in dataset.samples("test")]
+    draws = partial(resampled, partial(figure, name or headline(dataset)), scenes=scenes)
+    return np.round(interval(draws(np.array(matrices)) - (draws(np.array(over)) if over else 0)), 4).tolist()
+
+
+def milliseconds_a_photo(model, dataset, imports=()):
+    """Time one photo after another, decoded, on all cores, in the window that the model chose."""
+    photos = [read_photo(sample.photo) for sample in dataset.samples("test")[:9]]
+    return round(1000 * median_seconds(mmseg_crops.load(model, imports=imports).predict_at, photos), 1)

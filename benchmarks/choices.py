@@ -23,11 +23,13 @@ PASTE = dict(type="RandomPaste", zoom=(0.7, 1.4))
 
 
 def encoder(weights, widths):
-    """Return the overrides that put another timm encoder into `fast-large`."""
+    """Return the overrides that give `fast` five levels of another timm encoder, and a wider decoder."""
     return {
         "model.init_cfg.name": f"timm/{weights}",
         "model.backbone.model_name": weights.split(".")[0],
+        "model.backbone.feature_cfg.out_indices": (0, 1, 2, 3, 4),
         "model.decode_head.in_channels": widths,
+        "model.decode_head.widths": (24, 40, 64, 96, 128),
     }
 
 
@@ -49,7 +51,7 @@ TRIALS = {
         "full_resolution": (
             "fast",
             {
-                "model.backbone.type": "WithPhoto",
+                "model.backbone.type": "TIMMWithPhoto",
                 "model.decode_head.in_channels": (3, 32, 32, 64, 96),
                 "model.decode_head.widths": (8, 16, 24, 48, 64),
                 "model.decode_head.stride": 1,
@@ -66,13 +68,12 @@ TRIALS = {
         "arm": ("fast", {"model.neck": dict(type="ARMNeck", in_channels=(32, 32, 64, 96))}),
     },
     "encoders": {
-        "mobilenetv2": ("fast-large", encoder("mobilenetv2_100.ra_in1k", (16, 24, 32, 96, 320))),
-        "mobilenetv3": ("fast-large", encoder("mobilenetv3_large_100.ra_in1k", (16, 24, 40, 112, 960))),
+        "mobilenetv2": ("fast", encoder("mobilenetv2_100.ra_in1k", (16, 24, 32, 96, 320))),
+        "mobilenetv3": ("fast", encoder("mobilenetv3_large_100.ra_in1k", (16, 24, 40, 112, 960))),
         "mobilenetv4": (
-            "fast-large",
+            "fast",
             encoder("mobilenetv4_conv_small.e2400_r224_in1k", (32, 32, 64, 96, 960)),
         ),
-        "resnet18": ("fast-large", encoder("resnet18.a1_in1k", (64, 64, 128, 256, 512))),
     },
     # With few photos, a short run sees each as often as a long run does with many.
     "overfitting": {

@@ -10,14 +10,6 @@ from mmseg_crops.models.losses import MIoUDiceLoss
 
 
 @MODELS.register_module()
-class WithPhoto(TIMMBackbone):
-    """Hands the decoder the photo too, as a level of stride 1."""
-
-    def forward(self, x):
-        return x, *super().forward(x)
-
-
-@MODELS.register_module()
 class FrozenNorms(TIMMBackbone):
     """Keeps ImageNet's batch statistics, which a batch of six crops cannot disturb."""
 

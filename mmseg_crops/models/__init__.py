@@ -1,7 +1,14 @@
 """The networks, registered in MMSegmentation's ``MODELS``."""
 
 from mmseg_crops import upstream  # noqa: F401  (must come before mmseg is imported)
-from mmseg_crops.models.backbones import CAMSwinBlock, CAMSwinTransformer, MBCBlock, MBCEncoder, SegNet
+from mmseg_crops.models.backbones import (
+    CAMSwinBlock,
+    CAMSwinTransformer,
+    MBCBlock,
+    MBCEncoder,
+    SegNet,
+    TIMMWithPhoto,
+)
 from mmseg_crops.models.decode_heads import DWSepDecoder, EMAHead, EMAttention, ThinHead
 from mmseg_crops.models.losses import MIoUDiceLoss
 from mmseg_crops.models.necks import ARMNeck
@@ -19,5 +26,6 @@ __all__ = [
     "MBCEncoder",
     "MIoUDiceLoss",
     "SegNet",
+    "TIMMWithPhoto",
     "ThinHead",
 ]

@@ -74,6 +74,13 @@ def test_conv_features_equal_timms(config, name, levels, tmp_path):
         torch.testing.assert_close(mine, theirs, atol=1e-4, rtol=1e-4)
 
 
+@torch.no_grad()
+def test_fast_large_gets_the_photo_before_timms_features(tmp_path):
+    file, x = scrambled("mobilenetv2_100", tmp_path), torch.randn(1, 3, 64, 64)
+    expected = [x, *from_timm("mobilenetv2_100", file)(x)]
+    torch.testing.assert_close(list(initialised("fast-large", file)(x)), expected, atol=1e-4, rtol=1e-4)
+
+
 def test_weights_of_another_network_are_an_error(tmp_path):
     with pytest.raises(
         DataError, match=r"weights\.safetensors: these weights do not fit MobileNet|TIMMBackbone"

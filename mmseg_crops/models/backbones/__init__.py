@@ -3,5 +3,6 @@
 from mmseg_crops.models.backbones.cam_swin import CAMSwinBlock, CAMSwinTransformer
 from mmseg_crops.models.backbones.mbc_encoder import MBCBlock, MBCEncoder
 from mmseg_crops.models.backbones.segnet import SegNet
+from mmseg_crops.models.backbones.timm_with_photo import TIMMWithPhoto
 
-__all__ = ["CAMSwinBlock", "CAMSwinTransformer", "MBCBlock", "MBCEncoder", "SegNet"]
+__all__ = ["CAMSwinBlock", "CAMSwinTransformer", "MBCBlock", "MBCEncoder", "SegNet", "TIMMWithPhoto"]

@@ -1,4 +1,4 @@
-"""The decoder of the ``fast`` models: narrow, additive, and never at full resolution.
+"""The decoder of the ``fast`` models: narrow and additive.
 
 Each level is projected to a few channels and added to the upsampled level above it. The classifier runs
 at the finest level's stride and predicts every pixel of its cell, which a pixel shuffle unfolds.

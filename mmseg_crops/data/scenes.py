@@ -72,6 +72,13 @@ def same_scenes(prints: Sequence[Fingerprint]) -> dict[Link, float]:
     """Return pairs of photos, enough to connect each scene, and the share of the picture that both show."""
     if len(prints) < 2:
         return {}
+    # The search is approximate. In one order, it finds the same for `check` as it did for `prepare`.
+    order = sorted(range(len(prints)), key=lambda number: prints[number].sketch.tobytes())
+    links = _links([prints[number] for number in order])
+    return {(min(order[a], order[b]), max(order[a], order[b])): share for (a, b), share in links.items()}
+
+
+def _links(prints: Sequence[Fingerprint]) -> dict[Link, float]:
     owners = np.repeat(np.arange(len(prints), dtype=np.int32), [len(p.bits) for p in prints])
     bits, corners = np.concatenate([p.bits for p in prints]), np.concatenate([p.corners for p in prints])
     scenes = np.arange(len(prints), dtype=np.int32)

@@ -11,6 +11,7 @@ from PIL import Image, PngImagePlugin
 from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.imaging.photos import open_image
+from mmseg_crops.imaging.runs import CHUNK, runs
 
 IGNORE = 255
 MAX_CLASSES = 254
@@ -61,12 +62,11 @@ def carried_classes(image: Image.Image) -> tuple[str, ...] | None:
 def count_values(mask: np.ndarray) -> np.ndarray:
     """Count the pixels of each of the 256 values, exactly and without ``bincount``'s eightfold copy."""
     flat = mask.reshape(-1)
-    changes = flat[1:] != flat[:-1]
-    if flat.size and np.count_nonzero(changes) < flat.size // 16:
-        # A mask is long runs, and counting those is several times faster than counting pixels.
-        ends = np.append(np.flatnonzero(changes), flat.size - 1)
-        return np.bincount(flat[ends], np.diff(ends, prepend=-1), 256).astype(np.int64)
-    return np.array(Image.fromarray(flat[None]).histogram(), np.int64)
+    counts = np.zeros(256, np.int64)
+    for start in range(0, flat.size, CHUNK):
+        ends, lengths = runs(flat[start : start + CHUNK])
+        np.add.at(counts, flat[start + ends], lengths)
+    return counts
 
 
 def write_mask(path: Path, mask: np.ndarray, classes: Sequence[str], palette: Sequence[Colour]) -> None:

@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from mmseg_crops.imaging.files import whole_file, write_json
-from mmseg_crops.imaging.masks import IGNORE
+from mmseg_crops.imaging.masks import IGNORE, count_values
+from mmseg_crops.imaging.runs import components
 from mmseg_crops.scoring.confusion import class_scores, count_confusion
 
 #: A ticked box in LabelMe. `prepare` keeps a file out of val and test until a person unticks it.
@@ -36,6 +37,14 @@ class Region:
 
 def polygons(mask: np.ndarray, classes: int) -> list[tuple[int, list[list[int]]]]:
     """Return few (class id, points) that give ``mask`` when filled in order. Class 0 paints a hole."""
+    left, top, width, height = cv2.boundingRect(mask)  # the soil around it needs no polygon
+    if not width:
+        return []
+    shapes = _polygons(mask[top : top + height, left : left + width], classes, mask.size - width * height)
+    return [(class_id, [[x + left, y + top] for x, y in points]) for class_id, points in shapes]
+
+
+def _polygons(mask: np.ndarray, classes: int, soil_around: int) -> list[tuple[int, list[list[int]]]]:
     # Whatever lies inside a region's outline is painted after it.
     regions = sorted(_regions(mask), key=lambda region: -cv2.contourArea(region.outline))
     totals = np.bincount([r.class_id for r in regions], [r.area for r in regions], IGNORE + 1)
@@ -53,7 +62,9 @@ def polygons(mask: np.ndarray, classes: int) -> list[tuple[int, list[list[int]]]
         pen = ImageDraw.Draw(canvas)
         for class_id, points in shapes:
             pen.polygon([(x, y) for x, y in points], fill=class_id, outline=class_id)
-        if not (class_scores(count_confusion(mask, np.asarray(canvas), classes))["IoU"] < MIN_IOU).any():
+        matrix = count_confusion(mask, np.asarray(canvas), classes)
+        matrix[0, 0] += soil_around
+        if not (class_scores(matrix)["IoU"] < MIN_IOU).any():
             break
     return shapes
 
@@ -91,11 +102,10 @@ def _checksum(content: dict[str, Any]) -> str:
 
 
 def _regions(mask: np.ndarray) -> Iterator[Region]:
-    for class_id in np.flatnonzero(cv2.calcHist([mask], [0], None, [256], [0, 256])).tolist():
+    for class_id in np.flatnonzero(count_values(mask)).tolist():
         # Plants hang together across corners, so the soil between them does not.
-        pixels, connectivity = (mask == class_id).view(np.uint8), 8 if class_id else 4
-        _, numbers, boxes, _ = cv2.connectedComponentsWithStats(pixels, connectivity=connectivity)
-        for number, (left, top, width, height, area) in enumerate(boxes[1:].tolist(), 1):
+        numbers, boxes = components((mask == class_id).view(np.uint8), 8 if class_id else 4)
+        for number, (left, top, width, height, area) in enumerate(boxes.tolist(), 1):
             if class_id == 0 and (
                 0 in (left, top) or left + width == mask.shape[1] or top + height == len(mask)
             ):

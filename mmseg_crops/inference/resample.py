@@ -18,6 +18,9 @@ _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 512
 
 def resize_photo(rgb: np.ndarray, shape: Shape) -> np.ndarray:
     """Return a photo at ``shape``: averaged where it shrinks, interpolated where it grows."""
+    # Averaging by a fractional factor is slow, and halving is fast. An odd side would lose a pixel.
+    while all(side % 2 == 0 and side >= 4 * wanted for side, wanted in zip(rgb.shape, shape, strict=False)):
+        rgb = cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     if rgb.shape[:2] == tuple(shape):
         return rgb
     shrinks = shape[0] * shape[1] < rgb.shape[0] * rgb.shape[1]

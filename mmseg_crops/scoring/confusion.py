@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from mmseg_crops.imaging.masks import IGNORE
-
-_CHUNK = 1 << 20  # bincount widens its input to int64, so a large mask is counted piece by piece
+from mmseg_crops.imaging.runs import CHUNK, runs
 
 
 def count_confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -19,9 +18,10 @@ def count_confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> n
         raise ValueError(f"masks of different shapes: {truth.shape} and {predicted.shape}")
     truth, predicted = truth.ravel(), predicted.ravel()
     counts = np.zeros(256 * 256, np.int64)
-    for start in range(0, truth.size, _CHUNK):
-        part = slice(start, start + _CHUNK)
-        counts += np.bincount(truth[part].astype(np.uint16) << 8 | predicted[part], minlength=counts.size)
+    for start in range(0, truth.size, CHUNK):
+        rows, columns = truth[start : start + CHUNK], predicted[start : start + CHUNK]
+        ends, lengths = runs(rows, columns)
+        np.add.at(counts, rows[ends].astype(np.uint16) << 8 | columns[ends], lengths)
     valid = counts.reshape(256, 256)[:IGNORE, :IGNORE]
     matrix = valid[:classes, :classes].copy()
     if matrix.sum() != valid.sum():

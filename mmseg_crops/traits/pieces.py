@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from mmseg_crops.imaging.masks import count_values
+from mmseg_crops.imaging.runs import components
 from mmseg_crops.traits.classes import PlantClasses
 from mmseg_crops.traits.sheet import Box, Sheet
 
@@ -86,16 +87,15 @@ def _label_tile(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Add a tile's pieces to ``rows`` and ``hulls``. Return its labels, and each label's row or -1."""
     plant = classes.pixels(mask)
-    count, labels, stats, _ = cv2.connectedComponentsWithStats(plant)
+    labels, stats = components(plant)
     x, y, width, height, area = stats.T
     at_edge = (x == 0) | (y == 0) | (x + width == mask.shape[1]) | (y + height == mask.shape[0])
     kept = np.flatnonzero((area >= LEAST_PIXELS) | at_edge)
-    kept = kept[kept > 0]
-    numbers = np.full(count, -1)
-    numbers[kept] = len(rows) + np.arange(len(kept))
-    for label, (left, top, columns, lines, pixels) in zip(kept.tolist(), stats[kept].tolist(), strict=True):
+    numbers = np.full(len(stats) + 1, -1)
+    numbers[kept + 1] = len(rows) + np.arange(len(kept))
+    for index, (left, top, columns, lines, pixels) in zip(kept.tolist(), stats[kept].tolist(), strict=True):
         window = np.s_[top : top + lines, left : left + columns]
-        piece = labels[window] == label
+        piece = labels[window] == index + 1
         top, left = top + box[0], left + box[1]
         outline = cv2.findContours(
             piece.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top)

@@ -14,13 +14,14 @@ from pathlib import Path
 import numpy as np
 from recording import record
 from steps import Steps
-from trained import confusions, headline, milliseconds_a_photo, score, score_interval
+from trained import confusions, headline, score, score_interval
 
 import mmseg_crops
 from mmseg_crops.api.load import Model
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.deploy.complexity import count_multiply_adds, count_parameters, median_seconds
 from mmseg_crops.engine.work_folder import last_checkpoint
+from mmseg_crops.imaging.photos import read_photo
 
 PEERS, IMPORTS = Path(__file__).parent / "peer_configs", ["peer_models"]
 CONFIGS = {"fast": "fast", "fast-large": "fast-large"} | {path.stem: path for path in PEERS.glob("*.py")}
@@ -53,6 +54,12 @@ def int8_milliseconds(folders):
     return dict(zip(backends, np.round(1000 * np.median(turns, 0), 1).tolist(), strict=True))
 
 
+def milliseconds_a_photo(model, dataset):
+    """Time one photo after another, decoded, on all cores, in the window that the model chose."""
+    photos = [read_photo(sample.photo) for sample in dataset.samples("test")[:9]]
+    return round(1000 * median_seconds(mmseg_crops.load(model, imports=IMPORTS).predict_at, photos), 1)
+
+
 def compared(runs, folders, dataset):
     matrices, int8 = {model: run.pop("matrices") for model, run in runs.items()}, int8_milliseconds(folders)
     for model, run in runs.items():
@@ -61,7 +68,7 @@ def compared(runs, folders, dataset):
         if model != "smp_unet" and "smp_unet" in runs:
             run["over_smp_unet"] = score_interval(matrices[model], dataset, over=matrices["smp_unet"])
         run["int8_ms"] = int8[model]
-        run["ms_a_photo"] = milliseconds_a_photo(folders[model], dataset, IMPORTS)
+        run["ms_a_photo"] = milliseconds_a_photo(folders[model], dataset)
     return runs
 
 

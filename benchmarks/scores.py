@@ -1,4 +1,4 @@
-"""A trained model's scores on `test`, with the interval over scenes, its training and its time for a photo.
+"""A trained model's scores on `test`, with the interval over scenes, and what its training took.
 
 python benchmarks/scores.py WORK_DIR --data DATA --name NAME
 """
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from recording import record
-from trained import confusions, milliseconds_a_photo, score, score_interval
+from trained import confusions, score, score_interval
 
 from mmseg_crops.api.load import Model
 from mmseg_crops.data.dataset import DataSet
@@ -33,7 +33,6 @@ if __name__ == "__main__":
         "window": card.window,
         "val_mIoU": round(run["best"]["mIoU"], 4),
         "IoU": {name: round(scores["IoU"], 4) for name, scores in classes.items()},
-        "ms_a_photo": milliseconds_a_photo(args.work_dir, dataset),
     }
     for name in ("mIoU", "mPA", "plant IoU"):
         figures[name] = score(matrices, dataset, name)

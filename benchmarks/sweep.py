@@ -58,7 +58,7 @@ def seconds_of(*words):
     began = time.perf_counter()
     done = subprocess.run([sys.executable, "-m", "mmseg_crops", *words], capture_output=True, text=True)
     if done.returncode:
-        raise SystemExit(done.stderr)
+        raise SystemExit(done.stdout + done.stderr)
     return round(time.perf_counter() - began, 2)
 
 

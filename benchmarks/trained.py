@@ -1,13 +1,10 @@
-"""What the benchmarks ask of a trained model: its errors on `test`, and its time for a photo."""
+"""What the benchmarks ask of a trained model: its errors on `test`, and scores from them."""
 
 from functools import partial
 
 import numpy as np
 
-import mmseg_crops
 from mmseg_crops.api.load import Model
-from mmseg_crops.deploy.complexity import median_seconds
-from mmseg_crops.imaging.photos import read_photo
 from mmseg_crops.inference.evaluation import Scorer, match_classes
 from mmseg_crops.scoring.intervals import interval, resampled
 from mmseg_crops.tables.papers import figure
@@ -33,9 +30,3 @@ def score_interval(matrices, dataset, name=None, over=None):
     scenes = [sample.scene for sample in dataset.samples("test")]
     draws = partial(resampled, partial(figure, name or headline(dataset)), scenes=scenes)
     return np.round(interval(draws(np.array(matrices)) - (draws(np.array(over)) if over else 0)), 4).tolist()
-
-
-def milliseconds_a_photo(model, dataset, imports=()):
-    """Time one photo after another, decoded, on all cores, in the window that the model chose."""
-    photos = [read_photo(sample.photo) for sample in dataset.samples("test")[:9]]
-    return round(1000 * median_seconds(mmseg_crops.load(model, imports=imports).predict_at, photos), 1)

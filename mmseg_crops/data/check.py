@@ -66,7 +66,7 @@ def inspect(dataset: DataSet, thorough: bool = True, scenes: bool = True) -> Fin
             records[f"{record.split}/{sample.photo.name}"] = record
             prints += [seen] if seen else []
     names = list(records)
-    overlaps = same_scenes(prints)
+    overlaps = same_scenes(prints, [record.source for record in records.values()])
     repeats = [
         f"{names[a]} and {names[b]}"
         for (a, b), share in sorted(overlaps.items())

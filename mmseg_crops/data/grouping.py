@@ -48,7 +48,7 @@ def split_photos(
         log.warning(listing("--group-by does not match these, so only their scenes group them", unmatched))
     links = linked_by_key(keys)
     if options.scenes:
-        links += list(same_scenes([item.fingerprint for item in taken if item.fingerprint]))
+        links += list(same_scenes([item.fingerprint for item in taken if item.fingerprint], sources))
         links += linked_by_key(item.photo_digest for item in taken)
         links += linked_by_key(
             match[1] if (match := _ROBOFLOW.search(source)) else None for source in sources

@@ -68,17 +68,20 @@ def fingerprint(rgb: np.ndarray) -> Fingerprint:
     return Fingerprint(_fitted(grey, _SKETCH), np.concatenate(tables), np.concatenate(bits).view(np.uint64))
 
 
-def same_scenes(prints: Sequence[Fingerprint]) -> dict[Link, float]:
-    """Return pairs of photos, enough to connect each scene, and the share of the picture that both show."""
-    if len(prints) < 2:
-        return {}
-    # The search is approximate. In one order, it finds the same for `check` as it did for `prepare`.
-    order = sorted(range(len(prints)), key=lambda number: prints[number].sketch.tobytes())
+def same_scenes(prints: Sequence[Fingerprint], sources: Sequence[str] = ()) -> dict[Link, float]:
+    """Return pairs of photos, enough to connect each scene, and the share of the picture that both show.
+
+    The search is approximate, and depends on the order. It goes by ``sources``, the photos' first paths, so
+    that ``check`` finds what ``prepare`` found.
+    """
+    order = sorted(range(len(prints)), key=lambda number: sources[number].split("/") if sources else [])
     links = _links([prints[number] for number in order])
     return {(min(order[a], order[b]), max(order[a], order[b])): share for (a, b), share in links.items()}
 
 
 def _links(prints: Sequence[Fingerprint]) -> dict[Link, float]:
+    if len(prints) < 2:
+        return {}
     owners = np.repeat(np.arange(len(prints), dtype=np.int32), [len(p.bits) for p in prints])
     bits, corners = np.concatenate([p.bits for p in prints]), np.concatenate([p.corners for p in prints])
     scenes = np.arange(len(prints), dtype=np.int32)

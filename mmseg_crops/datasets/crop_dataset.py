@@ -121,6 +121,11 @@ class CropDataset(BaseSegDataset):
         return [Sample(Path(info["img_path"]), Path(info["seg_map_path"])) for info in infos]
 
     @cached_property
+    def _labelled(self) -> int:
+        """Count the data set's own samples, which come first. A teacher's scraps must not set the scale."""
+        return sum(sample.mask.parent == self.source.root / "ann_dir" / self.split for sample in self.samples)
+
+    @cached_property
     def shapes(self) -> list[Shape]:
         """The photos' own sizes."""
         return [photo_shape(sample.photo) for sample in self.samples]
@@ -128,9 +133,8 @@ class CropDataset(BaseSegDataset):
     @cached_property
     def scale(self) -> Scale:
         """How photos are resized, worked out from the photo of median size."""
-        height, width = typical = sorted(self.shapes, key=lambda shape: (shape[0] * shape[1], shape))[
-            len(self) // 2
-        ]
+        shapes = sorted(self.shapes[: self._labelled], key=lambda shape: (math.prod(shape), shape))
+        height, width = typical = shapes[len(shapes) // 2]
         size = self.working_size
         if isinstance(size, str):
             size = size_for_plants(typical, self._diameter(Scale(typical, typical), 12))
@@ -149,7 +153,7 @@ class CropDataset(BaseSegDataset):
                 read_mask(self.samples[index].mask), shape[::-1], interpolation=cv2.INTER_NEAREST
             )
 
-        return typical_diameter(map(working_mask, spread(len(self), photos)), self.source.classes)
+        return typical_diameter(map(working_mask, spread(self._labelled, photos)), self.source.classes)
 
     def card(self) -> ModelCard:
         """Describe a model trained on this split."""
@@ -161,7 +165,7 @@ class CropDataset(BaseSegDataset):
 
     def class_weights(self) -> list[float]:
         """Return 1/√share of each class's pixels, scaled so that the average pixel weighs 1."""
-        masks = (read_mask(self.samples[index].mask) for index in spread(len(self), 200))
+        masks = (read_mask(self.samples[index].mask) for index in spread(self._labelled, 200))
         pixels = sum(map(count_values, masks), np.zeros(256))[: len(self.source.classes)]
         share = np.maximum(pixels / pixels.sum(), 1e-4)
         return (share**-0.5 / (share**0.5).sum()).round(3).tolist()

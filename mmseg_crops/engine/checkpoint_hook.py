@@ -23,6 +23,9 @@ from mmseg_crops.imaging.files import write_json
 from mmseg_crops.report.evaluation import WorstPhoto, write_evaluation_report
 
 _CURVE_POINTS = 400
+# On fewer photos of `val`, a half-trained model often wins by luck. So the finished one is kept, unless its
+# mIoU has collapsed by this much.
+_ENOUGH_TO_RANK, _COLLAPSE = 20, 0.2
 
 
 @HOOKS.register_module()
@@ -110,7 +113,8 @@ class CropCheckpointHook(Hook):
             return
         scores = runner.val_loop.scores
         self._plot(runner, runner.iter, mIoU=metrics["mIoU"])
-        if self.best is None or metrics["mIoU"] > self.best["mIoU"]:
+        trusted = runner.train_loop.clock.progress >= 1 and scores.summary["images"] < _ENOUGH_TO_RANK
+        if self.best is None or metrics["mIoU"] > self.best["mIoU"] - (_COLLAPSE if trusted else 0):
             self.best = scores.summary | {"step": runner.iter}
             save_model_file(self.folder / BEST, bare(runner.model), self.model_cfg, scores.card)
             write_json(self.folder / METRICS, self.best)

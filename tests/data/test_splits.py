@@ -36,6 +36,19 @@ def test_flipped_turned_and_brightened_copies_are_one_scene(folder, shape):
     assert scenes_of(photos + copies) == [[n, n + len(photos)] for n in range(len(photos))]
 
 
+def test_the_order_of_the_photos_does_not_change_what_is_found(folder):
+    grounds = [folder.ground(str(n), (300, 700), 12) for n in range(3)]
+    prints = [fingerprint(rgb[:, left : left + 400].copy()) for rgb in grounds for left in range(0, 301, 50)]
+    names = [f"day/{number}.jpg" for number in range(len(prints))]
+    last, forwards, backwards = (
+        len(prints) - 1,
+        same_scenes(prints, names),
+        same_scenes(prints[::-1], names[::-1]),
+    )
+    assert len(forwards) >= 18
+    assert forwards == {(last - b, last - a): share for (a, b), share in backwards.items()}
+
+
 @pytest.mark.parametrize("fixed", [True, False])
 def test_a_marker_or_a_frame_in_every_photo_joins_none(folder, fixed):
     rng = np.random.default_rng(0)

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -35,6 +36,18 @@ def test_the_student_gets_the_teachers_masks_but_no_scene_of_val_or_test(
 
     mmseg_crops.train(toy_config, toy_data, tmp_path / "run", iters=4, resume=True, **flags)
     assert json.loads((tmp_path / "run/metrics.json").read_text(encoding="utf-8"))["step"] in (2, 4)
+
+
+def test_the_scale_comes_from_peoples_labels_alone(toy_data, tmp_path):
+    scraps = np.zeros((300, 400), np.uint8)
+    scraps[10::20, 10::20] = 1
+    Image.fromarray(cv2.dilate(scraps, np.ones((5, 5)))).save(tmp_path / "mask.png")
+    Image.new("RGB", (400, 300)).save(tmp_path / "photo.jpg")
+    pairs = [[str(tmp_path / "photo.jpg"), str(tmp_path / "mask.png")]] * 100
+    (tmp_path / "listed.json").write_text(json.dumps({"pairs": pairs}))
+    alone, taught = (CropDataset(toy_data, model_labelled=file) for file in (None, tmp_path / "listed.json"))
+    assert len(taught) == len(alone) + 100
+    assert (taught.card(), taught.class_weights()) == (alone.card(), alone.class_weights())
 
 
 def test_a_teacher_of_other_classes_and_photos_without_a_teacher_are_refused(toy_config, toy_data, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ import mmseg_crops
 from mmseg_crops.datasets import CropDataset
 from mmseg_crops.engine import CropRunner, short_runs, tuning
 from mmseg_crops.engine.run_config import RunOptions, run_config
+from mmseg_crops.engine.scoring_loops import CropValLoop
 from mmseg_crops.errors import CropsError, DataError, UsageError
 
 
@@ -33,6 +35,21 @@ def test_the_model_kept_is_the_best_on_val_and_the_last_step_is_validated(toy_ru
     assert len(scores) > 1
     assert max(scores) == 60
     assert json.loads((toy_run / "metrics.json").read_text())["mIoU"] == max(scores.values())
+
+
+@pytest.mark.parametrize(("photos", "last", "step"), [(19, 0.7, 2), (19, 0.5, 1), (20, 0.7, 1)])
+def test_on_few_val_photos_only_a_collapse_lets_an_earlier_model_win(
+    toy_config, toy_data, tmp_path, monkeypatch, photos, last, step
+):
+    values, score = iter([0.8, last]), CropValLoop.score
+
+    def scripted(self, *args):
+        scores, changes = score(self, *args), {"mIoU": next(values), "images": photos}
+        return replace(scores, metrics=scores.metrics | changes, summary=scores.summary | changes)
+
+    monkeypatch.setattr(CropValLoop, "score", scripted)
+    mmseg_crops.train(toy_config, toy_data, tmp_path, iters=2, cfg_options={"train_cfg.val_interval": 1})
+    assert json.loads((tmp_path / "metrics.json").read_text())["step"] == step
 
 
 def test_a_seed_repeats_a_run(toy_config, toy_data, tmp_path):

@@ -1,4 +1,4 @@
-"""Draws docs/frontier.png, accuracy against CPU time, from the records of peers.py and scores.py."""
+"""Draws docs/frontier.png, accuracy against CPU time, from the records of peers, scores and predict_speed."""
 
 import json
 from pathlib import Path
@@ -27,7 +27,8 @@ def points(data, score, others):
     for name, title in others.items():
         run, kind = recorded(f"scores_{name}"), "papers" if "paper" in title else "ours"
         label = f"{title}, {run['steps']:,} steps"
-        yield label, kind, run["ms_a_photo"], run[score], run[f"{score} interval"]
+        ms = recorded(f"predict_speed_{name}")["predict"]["ms_a_photo"]
+        yield label, kind, ms, run[score], run[f"{score} interval"]
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from mmseg_crops.imaging.runs import components
 from mmseg_crops.inference.card import ModelCard
 from mmseg_crops.inference.confidence import Confidence
 from mmseg_crops.inference.resample import best_class
@@ -53,11 +54,11 @@ class Sighting:
 
 def _without_scraps(masks: Sequence[np.ndarray], chosen: PlantClasses) -> Iterator[np.ndarray]:
     """Drop the smallest patches, a tenth of the area in all. Bits of weed that pass for crop can be many."""
-    found = [cv2.connectedComponentsWithStats(chosen.pixels(mask))[1:3] for mask in masks]
-    areas = np.sort(np.concatenate([boxes[1:, cv2.CC_STAT_AREA] for _, boxes in found]))
+    found = [components(chosen.pixels(mask)) for mask in masks]
+    areas = np.sort(np.concatenate([boxes[:, 4] for _, boxes in found]))
     least = areas[np.searchsorted(areas.cumsum(), areas.sum() / 10)]
     for mask, (patches, boxes) in zip(masks, found, strict=True):
-        yield mask * np.take(boxes[:, cv2.CC_STAT_AREA] >= least, np.asarray(patches, np.int32))
+        yield mask * np.append(False, boxes[:, 4] >= least).take(patches)
 
 
 def _sure_mask(logits: np.ndarray) -> tuple[np.ndarray, bool]:

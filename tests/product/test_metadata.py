@@ -30,12 +30,12 @@ def test_the_index_lists_every_config_and_each_readme_names_its_own(repo, metafi
 
 
 def test_results_in_the_index_are_the_recorded_ones(repo, metafiles):
-    results = [
-        result for file in metafiles for model in file["Models"] for result in model.get("Results", [])
-    ]
+    models = [model for file in metafiles for model in file["Models"]]
+    results = [(model["Name"], result) for model in models for result in model.get("Results", [])]
     assert results
-    for result in results:
+    for model, result in results:
         recorded = json.loads((repo / result["Record"]).read_text(encoding="utf-8"))["figures"]
+        recorded = recorded.get(model, recorded)  # a comparison records several models
         assert result["Metrics"] == {name: round(100 * recorded[name], 2) for name in result["Metrics"]}
 
 

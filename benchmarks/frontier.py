@@ -13,6 +13,7 @@ SETS = {
     "cwf788": ("plant IoU", {"wucai": "wucai paper's model", "seedling": "seedling"}),
     "peanut": ("mIoU", {"kale": "kale paper's model"}),
 }
+MARKERS = {"fast-large": "D", "seedling": "^", "LR-ASPP": "s"}
 COLOURS = {"ours": "#1b7837", "peers": "#555555", "papers": "#762a83"}
 
 
@@ -34,12 +35,12 @@ def points(data, score, others):
 if __name__ == "__main__":
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     for axis, (data, (score, others)) in zip(figure.subplots(1, 2), SETS.items(), strict=True):
-        ordered = sorted(points(data, score, others), key=lambda point: point[2])
-        for marker, (label, kind, ms, value, (low, high)) in zip("osD^vP", ordered, strict=False):
+        for label, kind, ms, value, (low, high) in points(data, score, others):
+            marker = MARKERS.get(label.split(",")[0], "o")
             bar = [[value - low], [high - value]]
             axis.errorbar(ms, value, bar, fmt=marker, color=COLOURS[kind], elinewidth=0.7, label=label)
         axis.set(title=data, xscale="log", xlabel="ms a photo on two cores, f32", ylabel=f"{score} on test")
         axis.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         axis.grid(alpha=0.2, which="both")
-        axis.legend(fontsize=8, loc="lower left" if data == "cwf788" else "lower right")
+        axis.legend(fontsize=8, loc="lower right")
     figure.savefig(Path(__file__).parents[1] / "docs/frontier.png", dpi=110)

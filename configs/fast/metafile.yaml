@@ -8,20 +8,37 @@ Models:
 - Name: fast-large
   In Collection: Fast laptop models
   Config: configs/fast/fast-large.py
+  Metadata:
+    Parameters: 2066403
+    Batch Size: 6
+  Results:
+  - Task: Semantic Segmentation
+    Dataset: CWF-788
+    Metrics:
+      plant IoU: 95.65
+    Record: benchmarks/results/peers_cwf788.json
+  - Task: Semantic Segmentation
+    Dataset: Peanut
+    Metrics:
+      mIoU: 81.13
+    Record: benchmarks/results/peers_peanut.json
 - Name: fast
   In Collection: Fast laptop models
   Config: configs/fast/fast.py
   Metadata:
     Parameters: 372556
-    Iterations: 1040
     Batch Size: 6
   Results:
   - Task: Semantic Segmentation
+    Dataset: CWF-788
+    Metrics:
+      plant IoU: 95.84
+    Record: benchmarks/results/peers_cwf788.json
+  - Task: Semantic Segmentation
     Dataset: Peanut
     Metrics:
-      mIoU: 77.54
-      mPA: 83.26
-    Record: benchmarks/results/scores_fast.json
+      mIoU: 81.05
+    Record: benchmarks/results/peers_peanut.json
 - Name: seedling
   In Collection: Fast laptop models
   Config: configs/fast/seedling.py

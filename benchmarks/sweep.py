@@ -51,7 +51,6 @@ def write_inputs(dataset, folder, count, size, classes):
         mask = cv2.resize((plant * rings).astype(np.uint8), size, interpolation=cv2.INTER_NEAREST)
         Image.fromarray(cv2.resize(rgb, size)).save(folder / f"photos/{index}.jpg", quality=92)
         write_mask(folder / f"masks/{index}.png", mask, names, default_palette(classes))
-    return folder
 
 
 def seconds_of(*words):

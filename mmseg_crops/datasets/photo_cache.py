@@ -58,9 +58,9 @@ class PhotoCache:
 
     def _in_passing(self, index: int) -> np.ndarray:
         pixels = self.latest.pop(index, None)
-        self.latest[index] = pixels = (
-            load_at(self.samples[index], self.shapes[index]) if pixels is None else pixels
-        )
+        if pixels is None:
+            pixels = load_at(self.samples[index], self.shapes[index])
+        self.latest[index] = pixels
         if len(self.latest) > self.recent:
             del self.latest[next(iter(self.latest))]
         return pixels

@@ -70,14 +70,15 @@ def fit_to_budget(cfg: Config, dataset: CropDataset, device: str) -> None:
     cfg.pop("pinned", None)
     _change(cfg, changes, "Fitted to the budget")
 
-    height, width = _training_split(cfg).scale.working_shape
+    dataset = _training_split(cfg)  # again, since the budget may have changed its scale
+    height, width = dataset.scale.working_shape
     if cfg.train_dataloader.dataset.get("working_size") == "auto":
         _change(cfg, {"working_size": (width, height)}, "Fitted to the size of the plants")
     view, largest = places(cfg)["crop"][0], max(64, round_up(max(height, width), 32))
     if view.get("size", 0) > largest:
         _change(cfg, {"crop": largest}, "Fitted to the photos")
     if cfg.train_cfg.get("minutes") and not resumed and "repeats" not in cfg.train_dataloader.dataset:
-        _fit_to_decoding(cfg, device)
+        _fit_to_decoding(cfg, dataset, device)
     # Upstream's `inference_model` then sees photos at the scale of the training.
     for step in _dicts_in([cfg.get("test_pipeline"), *map(cfg.get, LOADERS[1:])]):
         if step.get("type") == "Resize":
@@ -102,8 +103,8 @@ def fit_to_budget(cfg: Config, dataset: CropDataset, device: str) -> None:
     )
 
 
-def _fit_to_decoding(cfg: Config, device: str) -> None:
-    repeats = repeats_for_budget(cfg, _training_split(cfg), device)
+def _fit_to_decoding(cfg: Config, dataset: CropDataset, device: str) -> None:
+    repeats = repeats_for_budget(cfg, dataset, device)
     if repeats > 1:
         cfg.train_dataloader.dataset.repeats = repeats
         log.info(

@@ -18,6 +18,8 @@ from mmseg_crops.tables.rows import Result, complexity_rows, score_rows
 if TYPE_CHECKING:
     from mmseg_crops.engine.table_runs import TableRuns
 
+_SMALLEST = 64
+
 
 def table(
     paper: str,
@@ -25,6 +27,8 @@ def table(
     out: str | Path,
     *,
     iters: int | None = None,
+    size: tuple[int, int] | None = None,
+    crop: int | None = None,
     seeds: int = 1,
     also: Sequence[str | Path] = (),
     optimisers: bool = False,
@@ -39,6 +43,8 @@ def table(
 
     Args:
         iters: Steps for each model. The default is the paper's schedule.
+        size: The width and height that photos shrink to. The default suits the number of steps.
+        crop: The side of a training crop, a multiple of 32. Likewise.
         also: More configs for the comparison, such as ``fast``.
         optimisers: Also plot the proposed model's loss under warm-up Adam, Adam and Adadelta.
         from_scratch: Use no pretrained weights.
@@ -47,6 +53,10 @@ def table(
         raise UsageError(f"There is no paper '{paper}'. Choose from: {', '.join(PAPERS)}.")
     if seeds < 1:
         raise UsageError(f"--seeds is {seeds}. Give a number above 0.")
+    if size and min(size) < _SMALLEST:
+        raise UsageError(f"--size is {size[0]} {size[1]}. Give a width and a height of {_SMALLEST} or more.")
+    if crop is not None and (crop < _SMALLEST or crop % 32):
+        raise UsageError(f"--crop is {crop}. Give a multiple of 32, from {_SMALLEST}.")
     spec, out = PAPERS[paper], Path(out)
     configs: dict[str, str | Path] = {name: f"{paper}/{name}" for name in spec.printed}
     for config in also:
@@ -69,7 +79,10 @@ def table(
 
     from mmseg_crops.engine.table_runs import TableRuns
 
-    runs = TableRuns(out / "runs", dataset, iters, device or get_device(), from_scratch, overwrite)
+    chosen = {
+        name: value for name, value in dict(working_size=size and tuple(size), crop=crop).items() if value
+    }
+    runs = TableRuns(out / "runs", dataset, iters, device or get_device(), from_scratch, overwrite, chosen)
     runs.get_weights(list(configs.values()))
     records = {
         name: [runs.run(name, config, seed) for seed in range(seeds)] for name, config in configs.items()
@@ -79,10 +92,10 @@ def table(
     if optimisers:
         proposed = spec.comparison[-1]
         curves = {
-            label: runs.run(f"{proposed}_{label}", configs[proposed], 0, changes)["curve"]
+            label: runs.curve(f"{proposed}_{label}", configs[proposed], changes)
             for label, changes in OPTIMISERS.items()
         }
-        draw_losses(out / "optimisers.png", curves)
+        draw_losses(out / "optimisers.png", {"warmup_adam": records[proposed][0]["curve"]} | curves)
     log.info("The tables are in %s.", out)
     return out
 
@@ -92,20 +105,24 @@ def _write_tables(
 ) -> None:
     from mmseg_crops.engine.table_runs import COUNTED_AT
 
-    results = {name: Result.of(seeds) for name, seeds in records.items()}
+    # All are timed now, and not as each was trained: a table may take days, and move between machines.
+    timed = {name: runs.milliseconds(name) for name in records}
+    results = {name: Result.of(seeds, timed[name][0]) for name, seeds in records.items()}
     scenes, first = [sample.scene for sample in runs.samples], next(iter(records.values()))
+    width, height = runs.shared["working_size"]
     method = (
         f"Scored on {len(scenes)} test photos of {len(set(scenes))} scenes, "
         f"after {runs.shared['steps']} steps "
-        f"of {runs.shared['batch']} crops of {runs.shared['crop']} px; the mean of {len(first)} seed(s). "
+        f"of {runs.shared['batch']} crops of {runs.shared['crop']} px from photos at {width}×{height}; "
+        f"the mean of {len(first)} seed(s). "
         "Intervals are 95% bootstrap intervals over scenes, and leave out the spread between seeds. "
         "The paper's figures are from its own private data and schedule, and do not compare with ours."
     )
     proposed = spec.comparison[-1]
     compared = [*spec.comparison, *(name for name in records if name not in spec.printed)]
     against = {name: None if name == proposed else proposed for name in compared}
-    cost = "Multiply-adds at {}×{}. Time: the median for a test photo in {}.".format(
-        *COUNTED_AT, first[0]["backend"]
+    cost = "Multiply-adds at {}×{}. Time: the median for a whole test photo in {}.".format(
+        *COUNTED_AT, timed[proposed][1]
     )
     for name, rows, caption in (
         ("ablation", score_rows(spec, spec.ablations, results, scenes), method),

@@ -15,6 +15,12 @@ def command(
     iters: Annotated[
         int | None, Option(metavar="N", help="Steps a model. Default: the paper's schedule.")
     ] = None,
+    size: Annotated[
+        tuple[int, int] | None, Option(metavar="W H", help="What photos shrink to. Default: fits the steps.")
+    ] = None,
+    crop: Annotated[
+        int | None, Option(metavar="PIXELS", help="Side of a training crop. Default: fits the steps.")
+    ] = None,
     seeds: Annotated[int, Option(metavar="N", help="Runs a model, which adds their spread.")] = 1,
     also: Annotated[list[str] | None, Option(metavar="CONFIG", help="Another model to compare.")] = None,
     optimisers: Annotated[

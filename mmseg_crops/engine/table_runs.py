@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,8 @@ class TableRuns:
     device: str
     from_scratch: bool
     overwrite: bool
-    shared: dict[str, Any] = field(default_factory=dict)
+    #: At first the ``working_size`` and ``crop`` that the user chose, if any.
+    shared: dict[str, Any]
 
     def __post_init__(self) -> None:
         self.samples = samples_of(self.dataset, "test")
@@ -54,6 +55,7 @@ class TableRuns:
             list(self.dataset.classes),
             self.iters,
             self.from_scratch,
+            *(f"{name} {value}" for name, value in self.shared.items()),
         ]
 
     def get_weights(self, configs: Sequence[str | Path]) -> None:
@@ -63,11 +65,24 @@ class TableRuns:
             if not self.from_scratch and isinstance(start, dict) and start.get("type") == "HubWeights":
                 HubWeights(start.get("name", ""), start.get("file")).locate()
 
-    def run(
-        self, name: str, config: str | Path, seed: int, changes: Mapping[str, Any] | None = None
+    def run(self, name: str, config: str | Path, seed: int) -> dict[str, Any]:
+        """Return a run's record: its loss curve, a confusion matrix for each test photo, and its size."""
+        return self._once(self.folder / name / f"seed{seed}", config, seed, {}, scored=True)
+
+    def curve(self, name: str, config: str | Path, changes: Mapping[str, Any]) -> list[dict[str, float]]:
+        """Return the loss curve of a changed config, which is never scored on ``test``."""
+        return self._once(self.folder / name / "seed0", config, 0, changes, scored=False)["curve"]
+
+    def milliseconds(self, name: str) -> tuple[float, str]:
+        """Return a config's time for a test photo that goes in whole, and the backend that took it."""
+        predictor = self._predictor(self.folder / name / "seed0")
+        whole = Predictor(predictor.backend, replace(predictor.card, window=None))
+        photos = [read_photo(sample.photo) for sample in self.shown]
+        return 1000 * median_seconds(whole.predict_at, photos), predictor.backend.name
+
+    def _once(
+        self, folder: Path, config: str | Path, seed: int, changes: Mapping[str, Any], scored: bool
     ) -> dict[str, Any]:
-        """Return a run's record: its loss curve, a confusion matrix for each test photo, size and speed."""
-        folder = self.folder / name / f"seed{seed}"
         options = RunOptions(
             data=self.dataset.root,
             work_dir=folder,
@@ -77,24 +92,25 @@ class TableRuns:
             resume=not self.overwrite,
             overwrite=self.overwrite,
             pretrained="none" if self.from_scratch else None,
-            cfg_options=dict(changes or {}),
+            # Here `val` only chooses the weights and the window, and no figure of it is shown.
+            cfg_options={"train_cfg.thrifty_val": True, **changes},
         )
         terms = [*self._terms, repr(read_config(config).model)]
         if self.overwrite:
             (folder / _RECORD).unlink(missing_ok=True)
         if not (folder / _RECORD).exists():
-            log.info("\nTraining %s, seed %d", name, seed)
-            write_json(
-                folder / _RECORD, {"terms": terms} | self._train(config, options) | self._score(folder)
-            )
+            log.info("\nTraining %s, seed %d", folder.parent.name, seed)
+            trained = {"terms": terms} | self._train(config, options)
+            write_json(folder / _RECORD, trained | (self._score(folder) if scored else {}))
             (folder / work_folder.LAST).unlink()  # three times the model's size, and of no more use
         record: dict[str, Any] = json.loads((folder / _RECORD).read_text(encoding="utf-8"))
         if record["terms"] != terms:
             raise UsageError(
-                f"{folder}: was trained with other data, --iters or model. Repeat the first call, replace "
-                "its runs with --overwrite, or choose another --out."
+                f"{folder}: was trained with other data, --iters, --size, --crop or model. Repeat the first "
+                "call, replace its runs with --overwrite, or choose another --out."
             )
-        self.shared = self.shared or record["shared"]
+        if "steps" not in self.shared:
+            self.shared = record["shared"]
         return record
 
     def masks(self, name: str) -> list[np.ndarray]:
@@ -117,13 +133,14 @@ class TableRuns:
             "multiply_adds": count_multiply_adds(network, COUNTED_AT),
         }
 
-    def _score(self, folder: Path) -> dict[str, Any]:
+    def _predictor(self, folder: Path) -> Predictor:
         model, card = load_model_file(folder / work_folder.BEST)
-        predictor = Predictor(backend_for_prediction(model, self.device, None), card)
-        scorer = Scorer(predictor, self.dataset, np.arange(256, dtype=np.uint8))
+        return Predictor(backend_for_prediction(model, self.device, None), card)
+
+    def _score(self, folder: Path) -> dict[str, Any]:
+        predictor = self._predictor(folder)
+        scorer, card = Scorer(predictor, self.dataset, np.arange(256, dtype=np.uint8)), predictor.card
         for sample in self.shown:
             mask = shrunk(scorer.masks(sample)[1], PICTURE_SIDE)
             write_mask(folder / "shown" / sample.mask.name, mask, card.classes, card.palette)
-        seconds = median_seconds(predictor.predict_at, [read_photo(sample.photo) for sample in self.shown])
-        matrices = scorer.confusions(self.samples).tolist()
-        return {"matrices": matrices, "milliseconds": 1000 * seconds, "backend": predictor.backend.name}
+        return {"matrices": scorer.confusions(self.samples).tolist()}

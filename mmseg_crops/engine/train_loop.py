@@ -33,6 +33,7 @@ class CropTrainLoop(IterBasedTrainLoop):
     Args:
         schedule: Arguments of :class:`Schedule`. A config's ``param_scheduler`` takes its place.
         val_interval: Steps between validations. By default they take about 5% of the budget.
+        thrifty_val: Score only as much of ``val`` as a budget in steps affords, as one in minutes does.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class CropTrainLoop(IterBasedTrainLoop):
         epochs: float | None = None,
         schedule: dict[str, Any] | None = None,
         val_interval: int | None = None,
+        thrifty_val: bool = False,
     ) -> None:
         # Upstream's constructor would start the loader's workers before a resumed run has found its place.
         BaseLoop.__init__(self, runner, dataloader)
@@ -51,7 +53,8 @@ class CropTrainLoop(IterBasedTrainLoop):
         self._refuse_mistakes(minutes or max_iters or epochs, timed=bool(minutes))
         runner.visualizer.dataset_meta = self.dataset.metainfo
         self._epoch, self._max_epochs, self.stop_training = 0, 1, False
-        self.val_interval, self.schedule = val_interval, Schedule(**schedule or {})
+        self.val_interval, self.thrifty_val = val_interval, thrifty_val
+        self.schedule = Schedule(**schedule or {})
         steps = max_iters or steps_in(epochs or 1, len(self.dataset), self.dataloader.batch_size)
         self.clock = Clock(seconds=60 * minutes) if minutes else Clock(steps=steps)
         self.card = self.dataset.card()
@@ -115,6 +118,7 @@ class CropTrainLoop(IterBasedTrainLoop):
             steps_a_photo=working / (3 * batch_pixels * get_dist_info()[1]),
             pixels_a_photo=math.prod(self.card.scale.photo_shape),
             crops=math.prod(self.crop) < working / 2,
+            thrifty=self.thrifty_val,
         )
         self._peaks = [group["lr"] for group in runner.optim_wrapper.param_groups]
         self._norms = [(m, m.momentum) for m in model.modules() if isinstance(m, _BatchNorm) and m.momentum]

@@ -21,6 +21,9 @@ class ValPlan:
     pixels_a_photo: int
     #: Whether training crops are smaller than photos, so that tiles are worth a trial.
     crops: bool
+    #: Whether only a part of ``val`` is scored, if all of it would take too much of a budget in steps.
+    #: A budget in minutes is always treated so.
+    thrifty: bool = False
     #: Set by the first validation, so that all of them compare.
     photos: int | None = None
     measured_seconds: float | None = None
@@ -35,16 +38,17 @@ class ValPlan:
         return (self.measured_seconds or guess) / clock.seconds
 
     def photo_count(self, clock: Clock) -> int:
-        """Return all of ``val``, unless that would take too much of a budget in minutes."""
-        if self.photos or clock.seconds is None:
+        """Return how many photos of ``val`` to score."""
+        if self.photos or not self._saves(clock):
             return self.photos or self.total
         return min(self.total, max(4, int(_LAST_SHARE / (self._share(clock) * self._passes(clock)))))
 
     def tries_tiles(self, clock: Clock) -> bool:
         """Tell whether the last validation also scores tiles: not if it would outlast the training itself."""
-        return self.crops and (
-            clock.seconds is not None or self._share(clock) * self.total * _BOTH_WINDOWS < 1
-        )
+        return self.crops and (self._saves(clock) or self._share(clock) * self.total * _BOTH_WINDOWS < 1)
+
+    def _saves(self, clock: Clock) -> bool:
+        return self.thrifty or clock.seconds is not None
 
     def _passes(self, clock: Clock) -> float:
         return _BOTH_WINDOWS if self.tries_tiles(clock) else 1

@@ -67,9 +67,8 @@ PAPERS = {
 }
 
 _FLAT = {"train_cfg.schedule": dict(_delete_=True, decay="constant")}
-#: The kale paper's comparison of optimisers, as changes to a config. Adadelta takes its usual rate.
+#: What the kale paper compares its warm-up Adam with, as changes to a config. Adadelta takes its usual rate.
 OPTIMISERS: dict[str, dict[str, Any]] = {
-    "warmup_adam": {},
     "adam": _FLAT,
     "adadelta": _FLAT | {"optim_wrapper.optimizer": dict(_delete_=True, type="Adadelta", lr=1.0)},
 }

@@ -25,7 +25,7 @@ def whole_file(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: Any) -> None:
-    """Write readable UTF-8 JSON."""
+def write_json(path: Path, content: Any, indent: int | None = 2) -> None:
+    """Write UTF-8 JSON."""
     with whole_file(path) as draft:
-        draft.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        draft.write_text(json.dumps(content, indent=indent, ensure_ascii=False) + "\n", encoding="utf-8")

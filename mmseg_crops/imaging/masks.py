@@ -11,7 +11,7 @@ from PIL import Image, PngImagePlugin
 from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.imaging.photos import open_image
-from mmseg_crops.imaging.runs import CHUNK, runs
+from mmseg_crops.imaging.runs import count_together
 
 IGNORE = 255
 MAX_CLASSES = 254
@@ -61,12 +61,7 @@ def carried_classes(image: Image.Image) -> tuple[str, ...] | None:
 
 def count_values(mask: np.ndarray) -> np.ndarray:
     """Count the pixels of each of the 256 values, exactly and without ``bincount``'s eightfold copy."""
-    flat = mask.reshape(-1)
-    counts = np.zeros(256, np.int64)
-    for start in range(0, flat.size, CHUNK):
-        ends, lengths = runs(flat[start : start + CHUNK])
-        np.add.at(counts, flat[start + ends], lengths)
-    return counts
+    return count_together(mask)
 
 
 def write_mask(path: Path, mask: np.ndarray, classes: Sequence[str], palette: Sequence[Colour]) -> None:

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-#: Pixels to count at a time. A run takes 16 bytes, and noise has one a pixel.
-CHUNK = 1 << 20
+# Pixels to count at a time. A run takes 16 bytes, and noise has one a pixel.
+_CHUNK = 1 << 20
 
 
 def runs(first: np.ndarray, *others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -15,6 +15,16 @@ def runs(first: np.ndarray, *others: np.ndarray) -> tuple[np.ndarray, np.ndarray
         last[:-1] |= other[1:] != other[:-1]
     ends = np.flatnonzero(last)
     return ends, np.diff(ends, prepend=-1)
+
+
+def count_together(*masks: np.ndarray) -> np.ndarray:
+    """Count the pixels with each combination of values in ``uint8`` masks: an axis of 256 for each mask."""
+    flat, counts = [mask.ravel() for mask in masks], np.zeros((256,) * len(masks), np.int64)
+    for start in range(0, masks[0].size, _CHUNK):
+        parts = [values[start : start + _CHUNK] for values in flat]
+        ends, lengths = runs(*parts)
+        np.add.at(counts.ravel(), np.ravel_multi_index([part[ends] for part in parts], counts.shape), lengths)
+    return counts
 
 
 def components(pixels: np.ndarray, connectivity: int = 8) -> tuple[np.ndarray, np.ndarray]:

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import shutil
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,7 @@ class Region:
     class_id: int
     outline: np.ndarray
     area: int
+    thickness: float
 
 
 def polygons(mask: np.ndarray, classes: int) -> list[tuple[int, list[list[int]]]]:
@@ -41,32 +44,34 @@ def polygons(mask: np.ndarray, classes: int) -> list[tuple[int, list[list[int]]]
     if not width:
         return []
     shapes = _polygons(mask[top : top + height, left : left + width], classes, mask.size - width * height)
-    return [(class_id, [[x + left, y + top] for x, y in points]) for class_id, points in shapes]
+    return [(class_id, (points + np.array([left, top])).tolist()) for class_id, points in shapes]
 
 
-def _polygons(mask: np.ndarray, classes: int, soil_around: int) -> list[tuple[int, list[list[int]]]]:
+def _polygons(mask: np.ndarray, classes: int, soil_around: int) -> list[tuple[int, np.ndarray]]:
     # Whatever lies inside a region's outline is painted after it.
     regions = sorted(_regions(mask), key=lambda region: -cv2.contourArea(region.outline))
     totals = np.bincount([r.class_id for r in regions], [r.area for r in regions], IGNORE + 1)
     totals[0] = totals[1:].sum()  # a hole matters as much as it takes from the plants
-    for slack in _SLACKS:
-        budget, specks = totals * slack / 10, set()
-        for region in sorted(regions, key=lambda region: region.area):
-            budget[region.class_id] -= region.area
-            if budget[region.class_id] >= 0:
-                specks.add(id(region))
-        shapes = [
-            (region.class_id, _simplified(region, slack)) for region in regions if id(region) not in specks
-        ]
+    # For each region: the share of its class that goes if it and all smaller ones are left out.
+    shares, gone = {}, [0] * len(totals)
+    for region in sorted(regions, key=lambda region: region.area):
+        gone[region.class_id] += region.area
+        shares[id(region)] = gone[region.class_id] / totals[region.class_id]
+
+    @cache
+    def shapes(slack: float) -> list[tuple[int, np.ndarray]]:
+        return [(r.class_id, _simplified(r, slack)) for r in regions if shares[id(r)] > slack / 10]
+
+    def close_enough(slack: float) -> bool:
         canvas = Image.new("L", mask.shape[::-1])
         pen = ImageDraw.Draw(canvas)
-        for class_id, points in shapes:
-            pen.polygon([(x, y) for x, y in points], fill=class_id, outline=class_id)
+        for class_id, points in shapes(slack):
+            pen.polygon(points.ravel().tolist(), fill=class_id, outline=class_id)
         matrix = count_confusion(mask, np.asarray(canvas), classes)
         matrix[0, 0] += soil_around
-        if not (class_scores(matrix)["IoU"] < MIN_IOU).any():
-            break
-    return shapes
+        return not (class_scores(matrix)["IoU"] < MIN_IOU).any()
+
+    return shapes(_SLACKS[bisect_left(_SLACKS[:-1], True, key=close_enough)])
 
 
 def write_prelabel(path: Path, photo: Path, mask: np.ndarray, classes: Sequence[str]) -> bool:
@@ -84,7 +89,7 @@ def write_prelabel(path: Path, photo: Path, mask: np.ndarray, classes: Sequence[
     content: dict[str, Any] = {"version": "5.0.1", "flags": {FLAG: True}, "shapes": shapes}
     content |= {"imagePath": copy.name, "imageData": None}
     content |= {"imageHeight": mask.shape[0], "imageWidth": mask.shape[1]}
-    write_json(path, content | {_CHECKSUM: _checksum(content)})
+    write_json(path, content | {_CHECKSUM: _checksum(content)}, indent=None)  # else four lines a point
     return True
 
 
@@ -114,11 +119,12 @@ def _regions(mask: np.ndarray) -> Iterator[Region]:
             outlines, _ = cv2.findContours(
                 patch, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top)
             )
-            yield Region(class_id, outlines[0], area)
+            yield Region(class_id, outlines[0], area, 4 * area / max(1.0, cv2.arcLength(outlines[0], True)))
 
 
-def _simplified(region: Region, slack: float) -> list[list[int]]:
-    thickness = 4 * region.area / max(1.0, cv2.arcLength(region.outline, True))
-    points = cv2.approxPolyDP(region.outline, slack * thickness, True) if slack else region.outline
-    corners = (points if len(points) >= 3 else region.outline)[:, 0].tolist()
-    return corners + corners[-1:] * (3 - len(corners))  # a polygon needs three
+def _simplified(region: Region, slack: float) -> np.ndarray:
+    # A corner that is left out moves an outline by more than a quarter of a pixel.
+    stray = slack * region.thickness
+    points = cv2.approxPolyDP(region.outline, stray, True) if stray > 0.25 else region.outline
+    points = points if len(points) >= 3 else region.outline
+    return points[:, 0] if len(points) >= 3 else points[[0, -1, -1], 0]  # a polygon needs three

@@ -13,7 +13,7 @@ import numpy as np
 from mmseg_crops.inference.card import Shape
 
 # A block of float planes of this size stays in the CPU's cache.
-_BLOCK_ROWS, _BLOCK_COLUMNS = 256, 512
+_BLOCK_ROWS, _BLOCK_COLUMNS = 128, 256
 
 
 def resize_photo(rgb: np.ndarray, shape: Shape) -> np.ndarray:

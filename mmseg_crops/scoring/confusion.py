@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mmseg_crops.imaging.masks import IGNORE
-from mmseg_crops.imaging.runs import CHUNK, runs
+from mmseg_crops.imaging.runs import count_together
 
 
 def count_confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -16,13 +16,7 @@ def count_confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> n
     """
     if truth.shape != predicted.shape:
         raise ValueError(f"masks of different shapes: {truth.shape} and {predicted.shape}")
-    truth, predicted = truth.ravel(), predicted.ravel()
-    counts = np.zeros(256 * 256, np.int64)
-    for start in range(0, truth.size, CHUNK):
-        rows, columns = truth[start : start + CHUNK], predicted[start : start + CHUNK]
-        ends, lengths = runs(rows, columns)
-        np.add.at(counts, rows[ends].astype(np.uint16) << 8 | columns[ends], lengths)
-    valid = counts.reshape(256, 256)[:IGNORE, :IGNORE]
+    valid = count_together(truth, predicted)[:IGNORE, :IGNORE]
     matrix = valid[:classes, :classes].copy()
     if matrix.sum() != valid.sum():
         raise ValueError(f"a mask holds an id beyond its {classes} classes")

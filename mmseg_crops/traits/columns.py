@@ -5,7 +5,7 @@ from math import nan, pi, sqrt
 import cv2
 import numpy as np
 
-from mmseg_crops.imaging.masks import IGNORE
+from mmseg_crops.imaging.masks import IGNORE, count_values
 from mmseg_crops.traits.classes import PlantClasses
 from mmseg_crops.traits.outline import Outline
 
@@ -46,12 +46,9 @@ def measure_plant(
     }
     areas = {"area_{}": area, "convex_hull_area_{}": outline.hull_area()}
     values["solidity"] = area / areas["convex_hull_area_{}"]
-    own = {i: plant if len(classes.plant) == 1 else plant & (mask == i) for i in classes.plant}
-    class_areas = {i: np.count_nonzero(pixels) for i, pixels in own.items()}
+    class_areas = _class_areas(plant, mask, classes.plant)
     head_area = 0 if classes.head is None else class_areas[classes.head]
-    head = (
-        Outline.trace(_without_specks(own[classes.head])) if classes.head is not None and head_area else None
-    )
+    head = Outline.trace(_without_specks(plant & (mask == classes.head))) if head_area else None
     if head:
         values["head_leaf_ratio"] = head_area / (area - head_area) if area > head_area else nan
 
@@ -72,6 +69,13 @@ def measure_plant(
         values |= {"mean_red": red, "mean_green": green, "mean_blue": blue}
         values["greenness"] = (2 * green - red - blue) / ((red + green + blue) or nan)
     return values
+
+
+def _class_areas(plant: np.ndarray, mask: np.ndarray, ids: tuple[int, ...]) -> dict[int, int]:
+    if len(ids) > 3:  # then one pass by runs is faster than a pass a class
+        counts = count_values(mask | (1 - plant) * IGNORE).tolist()
+        return {i: counts[i] for i in ids}
+    return {i: int(np.count_nonzero(plant if len(ids) == 1 else plant & (mask == i))) for i in ids}
 
 
 def _without_specks(head: np.ndarray) -> np.ndarray:

@@ -2,8 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from mmseg_crops.imaging import masks
-from mmseg_crops.imaging.runs import components
+from mmseg_crops.imaging import masks, runs
 from mmseg_crops.inference.resample import resize_photo
 
 
@@ -13,13 +12,13 @@ from mmseg_crops.inference.resample import resize_photo
 def test_components_are_opencvs(shape, cover, connectivity):
     pixels = (np.random.default_rng(0).random(shape) < cover).astype(np.uint8)
     _, expected, stats, _ = cv2.connectedComponentsWithStats(pixels, connectivity=connectivity)
-    labels, boxes = components(pixels, connectivity)
+    labels, boxes = runs.components(pixels, connectivity)
     assert np.array_equal(labels, expected)
     assert np.array_equal(boxes, stats[1:])
 
 
 def test_values_are_counted_across_chunks(monkeypatch):
-    monkeypatch.setattr(masks, "CHUNK", 7)
+    monkeypatch.setattr(runs, "_CHUNK", 7)
     mask = np.random.default_rng(0).choice(np.uint8([0, 3, 255]), (9, 4)).repeat(5, 1)
     assert np.array_equal(masks.count_values(mask), np.bincount(mask.ravel(), minlength=256))
     assert not masks.count_values(mask[:0]).any()

@@ -83,3 +83,15 @@ def test_colour_comes_from_a_smaller_copy_of_the_photo(plants_of):
     mask[40:120, 240:360], rgb[10:30, 60:90] = 1, (50, 120, 30)
     table = plants_of(mask, rgb=rgb).table
     assert (table["mean_green"].item(), table["greenness"].item()) == pytest.approx((120, 160 / 200))
+
+
+@pytest.mark.parametrize("parts", [2, 11])
+def test_class_areas_leave_out_a_neighbour_in_the_same_box(plants_of, draw, parts):
+    plant = draw.disc(draw.disc(np.zeros((400, 400), np.uint8), 200, 200, 190), 32, 32, 30)
+    mask = plant * (1 + np.arange(400) % parts).astype(np.uint8)
+    names = ["background", *(f"part{n}" for n in range(parts))]
+    table = plants_of(mask, names, plant_size=60, split=False).table
+    assert len(table["x"]) == 2
+    areas = np.array([table[f"area_px_{name}"] for name in names[1:]])
+    assert areas.sum(0).tolist() == table["area_px"].tolist()
+    assert areas.sum(1).tolist() == np.bincount(mask.ravel())[1:].tolist()

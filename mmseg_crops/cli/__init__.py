@@ -1,9 +1,11 @@
 """The ``mmseg-crops`` command. Each module here holds one command of its own name, and no logic."""
 
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
+from mmseg_crops import __version__
 from mmseg_crops.console import show_notices
 from mmseg_crops.errors import exit_on_mistake
 
@@ -23,6 +25,20 @@ COMMANDS = (
 )
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"mmseg-crops {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def build_app() -> typer.Typer:
     """Collect the commands, in the order of the workflow."""
     app = typer.Typer(
@@ -32,7 +48,7 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(lambda: None)
+    app.callback()(_options)
     for name in COMMANDS:
         app.command(name)(import_module(f"{__name__}.{name}").command)
     return app

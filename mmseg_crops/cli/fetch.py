@@ -20,7 +20,7 @@ def command(
     ] = "https://github.com",
     overwrite: Annotated[bool, Option("--overwrite", help="Replace what DATA holds.")] = False,
 ) -> None:
-    """Download and prepare a public data set, with the splits behind our figures."""
+    """Download a public data set, with the splits behind our figures."""
     from mmseg_crops.api.fetch import fetch
 
     fetch(name, data, archive=archive, authors_split=authors_split, mirror=mirror, overwrite=overwrite)

@@ -11,7 +11,7 @@ def command(
     size: Annotated[float, typer.Option(metavar="MM", help="Side of the black square.")] = 80,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
 ) -> None:
-    """Make the sheet to print for --marker, which gives hand-held photos their scale."""
+    """Make the sheet to print, which gives hand-held photos a scale."""
     from mmseg_crops.api.marker import marker
 
     marker(out, size=size, overwrite=overwrite)

@@ -49,7 +49,7 @@ def command(
         bool, Option("--overwrite", help="Allow dropping photos and renumbering classes.")
     ] = False,
 ) -> None:
-    """Turn LabelMe, COCO, YOLO, VOC or mask annotations into a data set."""
+    """Make a data set from LabelMe, COCO, YOLO or VOC files, or masks."""
     from mmseg_crops.api.prepare import prepare
 
     prepare(

@@ -65,8 +65,12 @@ def split_photos(
     if any(given):
         log.info("The source's own splits are kept. --resplit deals the photos afresh.")
     if earlier and not options.resplit:
+        # Without val, no model has trained on the set, so a pre-label that is checked by now may go anywhere.
+        trainable = "val" in map(earlier.split_of, earlier.photos)
         for number, stem in old.items():
-            given[number] = given[number] or earlier.split_of(stem)
+            checked = earlier.records[stem].model_labelled and not taken[number].annotation.model_labelled
+            if trainable or not checked:
+                given[number] = given[number] or earlier.split_of(stem)
     members = [
         Member(
             item.photo_digest,

@@ -31,6 +31,8 @@ def set_problems(dataset: DataSet, records: Mapping[str, Record]) -> list[Proble
             remedy = (
                 "Label photos of more scenes, or prepare with --resplit and another --split or --no-scenes."
             )
+            if records and all(record.model_labelled for record in records.values()):
+                remedy = "Check some pre-labels in LabelMe, untick model_labelled there, and prepare again."
             problems.append(Problem(f"{dataset.root}: no photos in {split}. {remedy}", fatal=split != "test"))
     for value, name in enumerate(dataset.classes):
         lacking = [split for split in SPLITS if pixels[split] and not pixels[split][value]]

@@ -118,6 +118,20 @@ def test_pre_labels_never_reach_val_or_test(folder):
     assert Counter(split for stem, split in folder.splits.items() if "checked" not in stem) == {"train": 5}
 
 
+def test_pre_labels_are_dealt_once_checked_unless_a_model_may_know_them(folder):
+    def label(stems, unchecked, photo):
+        for stem in stems:
+            folder.labelme(stem, folder.box("leaf"), photo=photo, flags={"model_labelled": unchecked})
+        return folder.prepare()
+
+    assert "no photos in val. Check some pre-labels" in label("abcdefghij", True, True)
+    label("abcdefghij", False, False)
+    assert Counter(folder.splits.values()) == {"train": 7, "val": 2, "test": 1}
+    label("klmnopqrst", True, True)
+    label("klmnopqrst", False, False)
+    assert {folder.splits[stem] for stem in "klmnopqrst"} == {"train"}
+
+
 def test_a_source_without_val_gives_some_of_train(folder):
     for number in range(10):
         folder.pair(f"{'test' if number < 2 else 'train'}/{number}")

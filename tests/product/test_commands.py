@@ -1,15 +1,21 @@
 import csv
 import re
 
+from mmseg_crops import __version__
 from mmseg_crops.cli import COMMANDS
 
 
 def test_help_lists_every_command_and_loads_nothing_heavy(python):
     text = python("-X", "importtime", "-m", "mmseg_crops", "--help")
     assert all(re.search(rf"^  {name} ", text, re.M) for name in COMMANDS)
+    assert not re.search(r"^  \w+ .*\.\.\.$", text, re.M)  # no summary is cut off
     imported = set(re.findall(r"\| +(\w+)$", text, re.M))
     assert "typer" in imported
     assert not imported & {"torch", "mmengine", "numpy", "cv2"}
+
+
+def test_version(cli):
+    assert cli("--version").text.split() == ["mmseg-crops", __version__]
 
 
 def test_the_demo_ends_in_a_report_and_says_that_it_is_synthetic(cli, tmp_path):

@@ -74,6 +74,8 @@ class CropRunner(Runner):
                 cast(io.TextIOWrapper, handler.stream).reconfigure(encoding="utf-8")
             elif self.cfg.get("quiet"):
                 handler.setLevel(logging.ERROR)
+            else:  # two lines for each weight would push all else off the screen; the file keeps them
+                handler.addFilter(lambda record: not str(record.msg).startswith("paramwise_options"))
         return logger
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:

@@ -62,6 +62,15 @@ def test_a_wrong_checkpoint_is_refused(tool, script, toy_config, toy_run, toy_da
         assert message in capsys.readouterr().err
 
 
+def test_each_weights_rate_is_in_the_log_but_not_on_the_screen(tool, toy_config, toy_data, tmp_path):
+    slower = "optim_wrapper.paramwise_cfg.custom_keys.backbone.lr_mult=0.5"
+    flags = ["--data", toy_data, "--work-dir", "run", "--iters", 1, "--cfg-options", slower]
+    screen = tool("train.py", toy_config, *flags)
+    assert "Iter(val)" in screen
+    assert "paramwise_options" not in screen
+    assert "paramwise_options" in next(tmp_path.glob("run/*/*.log")).read_text(encoding="utf-8")
+
+
 def test_benchmark_works_on_a_few_photos(tool, toy_config, toy_run, toy_data, tmp_path):
     tool(
         "analysis_tools/benchmark.py",

@@ -1,4 +1,4 @@
-"""Takes one labelled photo into a draft: checks it, copies it unchanged, and draws its mask."""
+"""Takes labelled photos into a draft: checks each, copies it unchanged, and draws its mask."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,10 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mmseg_crops.data.formats.annotation import Annotation
+from mmseg_crops.data.formats.annotation import Annotation, Reading
 from mmseg_crops.data.frames import better_frame
+from mmseg_crops.data.listing import listing
+from mmseg_crops.data.options import Options
 from mmseg_crops.data.scenes import Fingerprint, fingerprint, reduced
 from mmseg_crops.data.tiles import tile_scale
+from mmseg_crops.data.workers import each
 from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.masks import IGNORE, count_values, default_palette, encode_mask
 from mmseg_crops.imaging.photos import (
@@ -23,7 +26,7 @@ from mmseg_crops.imaging.photos import (
     upright_shape,
 )
 
-STORED_REMEDY = "If the labelling tool ignored the photos' EXIF orientation, add --mask-frame stored."
+_STORED_REMEDY = "If the labelling tool ignored the photos' EXIF orientation, add --mask-frame stored."
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,32 @@ def digest(content: bytes) -> str:
     return sha256(content).hexdigest()[:24]
 
 
-def take(
+def take_all(
+    annotations: Sequence[Annotation], stem: Path, reading: Reading, options: Options
+) -> list[Taken]:
+    """Take every annotation that can be used. What is wrong with the others joins ``reading.problems``."""
+
+    def job(number: int) -> Taken:
+        where = stem.with_name(f"{stem.name}-{number}")
+        return _take(annotations[number], where, reading.classes, options.mask_frame, options.scenes)
+
+    results = [result for _, result in each(job, range(len(annotations)), "Drawing masks")]
+    reading.problems += [str(result) for result in results if isinstance(result, DataError)]
+    taken = [result for result in results if isinstance(result, Taken)]
+    turned = [f"{t.annotation.file} for {t.annotation.photo}" for t in taken if t.frame == "stored"]
+    remedy = f"{_STORED_REMEDY} If the labels are right as they are, add --mask-frame upright."
+    # Many photos give no clear sign either way, so once the signs point there, none of them can be trusted.
+    if turned and 4 * len(turned) >= sum(item.frame == "upright" for item in taken):
+        raise DataError(
+            f"{listing('Labels fit the stored pixels, not the upright photo', turned, 10)}\n{remedy}"
+        )
+    reading.problems += [
+        f"{pair}: fits the stored pixels, unlike the rest. Turn its labels. {remedy}" for pair in turned
+    ]
+    return [item for item in taken if item.frame != "stored"]
+
+
+def _take(
     annotation: Annotation, stem: Path, classes: Sequence[str], mask_frame: str | None, scenes: bool
 ) -> Taken:
     """Write an annotation's photo and mask next to ``stem``."""
@@ -105,7 +133,7 @@ def _misfit(annotation: Annotation, canvas: Shape, stored: Shape) -> DataError:
     turned = (width, height) == canvas
     remedy = "One of them was resized or turned after labelling. Put back the photo that was labelled."
     if (height, width) == stored:
-        remedy = STORED_REMEDY
+        remedy = _STORED_REMEDY
     elif turned and canvas == stored:
         remedy += " Or leave out --mask-frame, if you gave it."
     return DataError(

@@ -14,7 +14,7 @@ from mmseg_crops.tables.rows import Result, score_rows
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("table")
-    make_sample(folder / "photos", 6, (64, 64))
+    make_sample(folder / "photos", 6, (72, 72))
     return mmseg_crops.prepare(folder / "photos", folder / "data", split="50,20,30").root
 
 
@@ -24,14 +24,19 @@ def rows(path):
 
 
 def test_the_kale_table_end_to_end(cli, data, tmp_path):
-    assert cli("table", "kale", "--data", data, "--out", tmp_path, "--iters", 2, "--from-scratch").code == 0
+    call = ["table", "kale", "--data", data, "--out", tmp_path, "--iters", 2, "--from-scratch"]
+    assert "multiple of 32" in cli(*call, "--crop", 100).text
+    assert (
+        cli(*call, "--size", 64, 64, "--crop", 64).text.count("at 64×64, in batches of 4 crops of 64×64") == 9
+    )
+    assert "--size, --crop or model" in cli(*call).text
     assert len(rows(tmp_path / "complexity.csv")) == 9
     assert rows(tmp_path / "ablation.csv")["upernet_swin_cam"]["against"] == "upernet_swin"
     assert r"upernet\_swin\_cam\_arm" in (tmp_path / "comparison.tex").read_text()
 
 
 def test_the_wucai_table_end_to_end_then_resumed_with_another_model(cli, data, toy_config, tmp_path):
-    call = ["table", "wucai", "--data", data, "--out", tmp_path, "--iters", 2]
+    call = ["table", "wucai", "--data", data, "--out", tmp_path, "--iters", 2, "--size", 64, 64]
     assert cli(*call).text.count("seed 0") == 7
     scored = mmseg_crops.evaluate(tmp_path / "runs/segnet/seed0", data, backend="torch")
     assert float(rows(tmp_path / "comparison.csv")["segnet"]["mIoU"]) == pytest.approx(
@@ -39,11 +44,11 @@ def test_the_wucai_table_end_to_end_then_resumed_with_another_model(cli, data, t
     )
 
     again = cli(*call, "--also", toy_config, "--optimisers")
-    assert again.text.count("seed 0") == 1 + 3
+    assert again.text.count("seed 0") == 1 + 2
     assert "in batches of 4" in again.text  # the table's batch, not the extra config's own
     assert list(rows(tmp_path / "comparison.csv"))[-1] == "toy"
     assert all(Image.open(tmp_path / name).width > 500 for name in ("predictions.png", "optimisers.png"))
-    assert "other data, --iters or model" in cli(*call[:-1], 3).text
+    assert "other data, --iters" in cli(*call, "--iters", 3).text
 
 
 def result(ious):

@@ -23,3 +23,13 @@ def test_a_budget_in_minutes_includes_validation(photos):
     assert clock.spent + 3 * 0.3 * plan.photo_count(clock) == pytest.approx(600, abs=1)
     assert clock.step * 0.5 >= 0.78 * 600
     assert plan.photo_count(clock) == photos or photos == 5000
+
+
+def test_a_thrifty_budget_in_steps_scores_part_of_val_and_still_tries_tiles():
+    def plan(steps, thrifty):
+        clock, plan = Clock(steps=steps), ValPlan(100, 1.0, pixels_a_photo=0, crops=True, thrifty=thrifty)
+        return plan.photo_count(clock), plan.tries_tiles(clock)
+
+    assert plan(250, thrifty=False) == (100, False)
+    assert plan(250, thrifty=True) == (12, True)
+    assert plan(40_000, thrifty=True) == (100, True)

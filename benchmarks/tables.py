@@ -16,6 +16,7 @@ from recording import record
 from trained import score
 
 import mmseg_crops
+from mmseg_crops.api.load import Model
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.scoring.confusion import summarise
 from mmseg_crops.tables.papers import OPTIMISERS, PAPERS
@@ -26,7 +27,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 def rows(path):
     def value(cell):
         try:
-            return round(float(cell), 4)
+            return round(float(cell), 6)
         except ValueError:
             return cell
 
@@ -51,7 +52,7 @@ def figures_of(out, dataset):
     for name, row in figures.items():
         classes = summarise(np.sum(run_record(out, name)["matrices"], 0), dataset.classes)["classes"]
         row["IoU"] = {key: round(scores["IoU"], 4) for key, scores in classes.items()}
-        row["window"] = mmseg_crops.load(out / "runs" / name / "seed0", backend="torch").card.window
+        row["window"] = Model(out / "runs" / name / "seed0").card.window
     return figures
 
 

@@ -25,12 +25,14 @@ def draw_side_by_side(path: Path, columns: Mapping[str, Sequence[np.ndarray]]) -
 
 
 def draw_losses(path: Path, curves: Mapping[str, Sequence[Mapping[str, float]]]) -> None:
-    """Plot the training loss of each named run."""
+    """Plot the training loss of each named run, as a running mean: single batches would hide the trend."""
     figure = Figure(figsize=(6, 4), layout="constrained")
     axis = figure.subplots()
     for name, points in curves.items():
-        axis.plot(*zip(*((p["step"], p["loss"]) for p in points if "loss" in p), strict=True), label=name)
-    axis.set(xlabel="step", ylabel="training loss", yscale="log")
+        steps, losses = zip(*((p["step"], p["loss"]) for p in points if "loss" in p), strict=True)
+        span = max(1, len(losses) // 10)
+        axis.plot(steps[span - 1 :], np.convolve(losses, np.full(span, 1 / span), "valid"), label=name)
+    axis.set(xlabel="step", ylabel="training loss, mean over a tenth of the run")
     axis.legend()
     with whole_file(path) as draft:
         figure.savefig(draft, dpi=150)

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from mmseg_crops.engine.run_config import shipped_configs
+from mmseg_crops.tables.papers import PAPERS
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +38,19 @@ def test_results_in_the_index_are_the_recorded_ones(repo, metafiles):
         recorded = json.loads((repo / result["Record"]).read_text(encoding="utf-8"))["figures"]
         recorded = recorded.get(model, recorded)  # a comparison records several models
         assert result["Metrics"] == {name: round(100 * recorded[name], 2) for name in result["Metrics"]}
+
+
+@pytest.mark.parametrize("paper", PAPERS)
+def test_a_papers_readme_shows_the_recorded_scores_beside_the_printed_ones(repo, paper):
+    spec, readme = PAPERS[paper], (repo / f"configs/{paper}/README.md").read_text(encoding="utf-8")
+    recorded = json.loads((repo / f"benchmarks/results/table_{paper}.json").read_text(encoding="utf-8"))
+    assert recorded["command"].partition(" --work")[0] in readme
+    for name, printed in spec.printed.items():
+        ours = recorded["figures"][name]
+        low, high = (ours[f"{spec.headline} interval, {end}"] for end in ("low", "high"))
+        row = next(line for line in readme.splitlines() if line.startswith(f"| [`{name}`]"))
+        assert f"| {ours[spec.headline]:.3f} | {low:.3f} to {high:.3f} |" in row
+        assert row.endswith(f"| {printed[spec.figures.index(spec.headline)]:.3f} |")
 
 
 def test_links_in_the_docs_lead_somewhere(repo):

@@ -26,9 +26,9 @@ def rows(path):
 def test_the_kale_table_end_to_end(cli, data, tmp_path):
     call = ["table", "kale", "--data", data, "--out", tmp_path, "--iters", 2, "--from-scratch"]
     assert "multiple of 32" in cli(*call, "--crop", 100).text
-    assert (
-        cli(*call, "--size", 64, 64, "--crop", 64).text.count("at 64×64, in batches of 4 crops of 64×64") == 9
-    )
+    done = cli(*call, "--size", 64, 64, "--crop", 64)
+    assert done.code == 0
+    assert done.text.count("at 64×64, in batches of 4 crops of 64×64") == 9
     assert "--size, --crop or model" in cli(*call).text
     assert len(rows(tmp_path / "complexity.csv")) == 9
     assert rows(tmp_path / "ablation.csv")["upernet_swin_cam"]["against"] == "upernet_swin"
@@ -48,7 +48,7 @@ def test_the_wucai_table_end_to_end_then_resumed_with_another_model(cli, data, t
     assert "in batches of 4" in again.text  # the table's batch, not the extra config's own
     assert list(rows(tmp_path / "comparison.csv"))[-1] == "toy"
     assert all(Image.open(tmp_path / name).width > 500 for name in ("predictions.png", "optimisers.png"))
-    assert "other data, --iters" in cli(*call, "--iters", 3).text
+    assert "other data, --iters, --size, --crop or model" in cli(*call, "--iters", 3).text
 
 
 def result(ious):

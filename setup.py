@@ -1,4 +1,4 @@
-"""The parts of packaging that need code: the choice of OpenMMLab builds, and shipping ``configs/``."""
+"""The parts of packaging that need code: the choice of OpenMMLab builds, ``configs/`` and the import hook."""
 
 import os
 import site
@@ -7,46 +7,52 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 from setuptools import find_namespace_packages, setup
+from setuptools.command.build_py import build_py
 
+# Each lower bound is a release that the tests have run on.
 REQUIRED = [
-    "ftfy",
-    "huggingface-hub",
-    "jinja2",
-    "matplotlib",
+    "affine>=3.0.1",
+    "ftfy>=6.3.1",
+    "huggingface-hub>=2.9",
+    "jinja2>=3.1.6",
+    "matplotlib>=3.11.2",
     "nncf>=3.5",
-    "numpy>=2",
-    "onnx",
-    "onnxruntime",
-    "openvino",
+    "numpy>=2.5.5",
+    "onnx>=1.24",
+    "onnxruntime>=1.32",
+    "openvino>=2026.5.1",
     "openvino-telemetry>=2026.5.1",
-    "pillow>=10.3",
-    "platformdirs",
-    "psutil",
-    "pycocotools",
-    "pyproj",
-    "pyyaml",
-    "rasterio",
-    "regex",
-    "rich",
-    "safetensors",
-    "scikit-image",
-    "scipy",
-    "seaborn",
-    "shapely>=2.1",
-    "timm>=1.0.8",
-    "torch>=2.6",
-    "torchvision",
-    "typer",
+    "pillow>=13.1",
+    "platformdirs>=4.16",
+    "psutil>=7.2.2",
+    "pycocotools>=2.0.11",
+    "pyproj>=3.8",
+    "pyyaml>=6.0.5",
+    "rasterio>=1.5.2",
+    "regex>=2027.1.3",
+    "rich>=15",
+    "safetensors>=0.8",
+    "scipy>=1.18.1",
+    "seaborn>=0.13.2",
+    "shapely>=2.2",
+    "timm>=1.1",
+    "torch>=2.16",
+    "torchvision>=0.29.2",
+    "typer>=0.37.1",
 ]
 
 # Each of these is skipped where another distribution already provides the same import package,
 # because pip would write one over the other.
 UNLESS_PROVIDED = {
-    "mmcv-lite>=2.1,<2.2": {"mmcv", "onedl-mmcv"},
+    "mmcv-lite>=2.2,<2.3": {"mmcv", "onedl-mmcv"},
     "mmengine>=0.10.7,<1": {"mmengine-lite", "onedl-mmengine"},
     "mmpretrain>=1.2,<2": {"onedl-mmpretrain"},
     "mmsegmentation>=1.2.2,<2": {"onedl-mmsegmentation"},
-    "opencv-python": {"opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless"},
+    "opencv-python>=5.1.0.95": {
+        "opencv-python-headless",
+        "opencv-contrib-python",
+        "opencv-contrib-python-headless",
+    },
 }
 
 
@@ -56,6 +62,16 @@ def dependencies() -> list[str]:
     folders = [] if os.environ.get("MMSEG_CROPS_PORTABLE") else site.getsitepackages([sys.prefix])
     present = {(found.name or "").lower().replace("_", "-") for found in distributions(path=folders)}
     return REQUIRED + [wanted for wanted, others in UNLESS_PROVIDED.items() if not others & present]
+
+
+class BuildWithImportHook(build_py):
+    """Also puts the import hook at the top of site-packages, where Python reads ``.pth`` files."""
+
+    def run(self) -> None:
+        super().run()
+        top = self.get_finalized_command("install").install_lib if self.editable_mode else self.build_lib
+        for suffix in (".py", ".pth"):
+            self.copy_file(f"mmseg_crops/upstream/mmseg_crops_import_hook{suffix}", top)
 
 
 config_packages = [
@@ -69,4 +85,5 @@ setup(
     packages=find_namespace_packages(include=["mmseg_crops", "mmseg_crops.*"]) + config_packages,
     package_dir={"mmseg_crops": "mmseg_crops", "mmseg_crops.configs": "configs"},
     package_data={"": ["*.css", "*.html", "*.json", "*.md", "*.onnx", "*.pth", "*.txt", "*.typed", "*.yaml"]},
+    cmdclass={"build_py": BuildWithImportHook},
 )

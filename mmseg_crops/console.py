@@ -3,12 +3,11 @@
 import logging
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-T = TypeVar("T")
 
 #: Every notice goes here. The command line shows INFO and above; a Python caller gets warnings.
 log = logging.getLogger("mmseg_crops")
@@ -24,7 +23,7 @@ def show_notices() -> None:
     log.propagate = False
 
 
-def progress_bar() -> "Progress":
+def progress_bar() -> Progress:
     """Return a bar with the time left, which draws only on a terminal."""
     from rich import progress
     from rich.console import Console
@@ -41,7 +40,7 @@ def progress_bar() -> "Progress":
     )
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Yield ``items`` under a progress bar."""
     if not sys.stderr.isatty():
         yield from items

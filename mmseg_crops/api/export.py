@@ -124,7 +124,7 @@ def _photos(samples: Sequence[Sample], card: ModelCard, fixed_shape: Shape | Non
     return photos
 
 
-def _quantised(graph: "Graph", train: Sequence[Sample], count: int) -> "Graph":
+def _quantised(graph: Graph, train: Sequence[Sample], count: int) -> Graph:
     from mmseg_crops.deploy.int8 import calibration_tiles, quantise
 
     tiles = calibration_tiles(graph, train, count)

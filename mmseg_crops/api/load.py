@@ -99,7 +99,7 @@ class Model:
         return self._onnx.card if self.runtime.backend != "torch" and self._onnx else self.network[1]
 
     @cached_property
-    def network(self) -> "tuple[nn.Module, ModelCard]":
+    def network(self) -> tuple[nn.Module, ModelCard]:
         """The PyTorch model and its card."""
         if self.path is None or self.is_onnx:
             raise UsageError(

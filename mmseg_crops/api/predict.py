@@ -35,7 +35,7 @@ class Prediction:
     #: How many of them this call made; the others were there already.
     segmented: int
     #: The totals and the report; None for a shard, or with ``only="masks"``.
-    findings: "Findings | None"
+    findings: Findings | None
 
 
 def predict(

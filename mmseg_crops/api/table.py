@@ -101,7 +101,7 @@ def table(
 
 
 def _write_tables(
-    out: Path, spec: Paper, runs: "TableRuns", records: Mapping[str, list[dict[str, Any]]]
+    out: Path, spec: Paper, runs: TableRuns, records: Mapping[str, list[dict[str, Any]]]
 ) -> None:
     from mmseg_crops.engine.table_runs import COUNTED_AT
 
@@ -133,7 +133,7 @@ def _write_tables(
         log.info("\n%s", markdown(rows, caption))
 
 
-def _draw_predictions(path: Path, runs: "TableRuns", names: Sequence[str]) -> None:
+def _draw_predictions(path: Path, runs: TableRuns, names: Sequence[str]) -> None:
     from mmseg_crops.engine.table_runs import PICTURE_SIDE
 
     masks = {"labels": [shrunk(read_mask(sample.mask), PICTURE_SIDE) for sample in runs.shown]}

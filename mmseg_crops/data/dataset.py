@@ -52,7 +52,7 @@ class DataSet:
     mm_per_px: float | None = None
 
     @classmethod
-    def open(cls, root: str | Path) -> "DataSet":
+    def open(cls, root: str | Path) -> DataSet:
         """Read ``dataset.json``."""
         root = Path(root)
         path = root / "dataset.json"

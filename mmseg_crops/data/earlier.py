@@ -28,7 +28,7 @@ class Earlier:
     photos: dict[str, Path]
 
     @classmethod
-    def find(cls, root: Path, overwrite: bool) -> "Earlier | None":
+    def find(cls, root: Path, overwrite: bool) -> Earlier | None:
         """Open the data set in ``root``, if any. Unless ``overwrite``, refuse to destroy anything."""
         if root.exists() and not root.is_dir():
             raise UsageError(f"{root}: is a file. Name a folder for the data set.")

@@ -51,7 +51,7 @@ class Naming:
         cls,
         classes: str | Sequence[str] | None = None,
         renames: Mapping[str, str] | Iterable[str] | None = None,
-    ) -> "Naming":
+    ) -> Naming:
         """Accept ``"a,b,c"`` or a list, and ``["FROM=CLASS", ...]`` or a mapping."""
         names = re.split("[,，]", classes) if isinstance(classes, str) else classes or ()
         names = tuple(name.strip() for name in names)
@@ -95,7 +95,7 @@ class ClassList:
     ids: Mapping[str, int]
 
     @classmethod
-    def of(cls, targets: Mapping[str, str], naming: Naming, earlier: Sequence[str] = ()) -> "ClassList":
+    def of(cls, targets: Mapping[str, str], naming: Naming, earlier: Sequence[str] = ()) -> ClassList:
         """Number the classes that ``targets`` sends labels to, in its order, after the ``earlier`` ones."""
         used = {fold(target) for target in targets.values()}
         earlier = [

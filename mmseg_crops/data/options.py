@@ -60,7 +60,7 @@ class Options:
         }
         return lasting if self.scenes else lasting | {"scenes": False}
 
-    def after(self, lasting: dict[str, Any]) -> "Options":
+    def after(self, lasting: dict[str, Any]) -> Options:
         """Fill in from an earlier run's :meth:`lasting` options."""
         renames = {**Naming.parse(None, lasting.get("map")).renames, **self.naming.renames}
         return replace(

@@ -107,7 +107,7 @@ class PhotoIndex:
             if path.is_file():
                 known = self._exact.get(key(str(path)))
                 return known if known and known.samefile(path) else path
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         return self._exact.get(key(str(path)))
 

@@ -94,7 +94,7 @@ def as_side(value: Any, where: str) -> int:
     try:
         if not isinstance(value, bool) and float(value).is_integer() and 0 < float(value) <= MAX_COORDINATE:
             return int(float(value))
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise DataError(f"{where}: {value!r:.60} is not a size in pixels. Save or export the file again.")
 
@@ -109,6 +109,6 @@ def as_points(value: Any, where: str) -> np.ndarray:
             and (abs(points) <= MAX_COORDINATE).all()
         ):
             return points.reshape(-1, 2)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise DataError(f"{where}: its points are not pairs of x and y in or near the photo. Draw it again.")

@@ -1,22 +1,20 @@
 """One job over many files, on every core."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from mmseg_crops.console import track
+from mmseg_crops.cores import usable_cores
 from mmseg_crops.errors import DataError
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 # Threads suffice, because decoders, NumPy and OpenCV release the GIL. Each holds a photo, hence the cap.
-_THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+_THREADS = min(8, usable_cores())
 
 
-def each(job: Callable[[T], R], items: Sequence[T], description: str) -> Iterator[tuple[T, R | DataError]]:
+def each[T, R](
+    job: Callable[[T], R], items: Sequence[T], description: str
+) -> Iterator[tuple[T, R | DataError]]:
     """Yield every item, in order, with its result or with what is wrong with it."""
 
     def attempt(item: T) -> R | DataError:

@@ -3,15 +3,12 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from mmseg_crops.inference.card import Shape
-
-T = TypeVar("T")
 
 
 def count_parameters(model: nn.Module) -> int:
@@ -26,7 +23,7 @@ def count_multiply_adds(model: nn.Module, shape: Shape) -> int:
     return counter.get_total_flops() // 2
 
 
-def median_seconds(job: Callable[[T], object], inputs: Sequence[T]) -> float:
+def median_seconds[T](job: Callable[[T], object], inputs: Sequence[T]) -> float:
     """Time ``job`` on each input, after one run that pays for start-up."""
     job(inputs[0])
     times = []

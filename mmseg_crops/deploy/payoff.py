@@ -4,9 +4,9 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from mmseg_crops.cores import usable_cores
 from mmseg_crops.deploy.network import pixel_logits
 from mmseg_crops.inference.card import ModelCard
-from mmseg_crops.inference.cores import usable_cores
 from mmseg_crops.inference.tiler import tile_shape
 
 # Seconds of one core, fitted to the shipped models. A faster CPU shortens both sides alike. Arithmetic is
@@ -26,7 +26,7 @@ def conversion_pays(model: nn.Module, card: ModelCard, tiles: float) -> bool:
     try:
         with torch.no_grad(), FlopCounterMode(display=False) as counter:
             pixel_logits(model, torch.zeros(1, 3, side, side))
-    except (RuntimeError, AssertionError):  # a network that takes one size only
+    except RuntimeError, AssertionError:  # a network that takes one size only
         return False
     return (
         pixels * (_SAVED_ON_A_PIXEL + _SAVED_ON_AN_OPERATION * counter.get_total_flops() / side**2)

@@ -35,7 +35,7 @@ class CropRunner(Runner):
     """
 
     @classmethod
-    def from_cfg(cls, cfg: Config, training: bool = True) -> "CropRunner":
+    def from_cfg(cls, cfg: Config, training: bool = True) -> CropRunner:
         cfg = copy.deepcopy(cfg)
         device = cfg.get("device") or get_device()
         if not cfg.get("quiet") and not log.handlers:

@@ -77,7 +77,7 @@ class Raster:
         import pyproj
 
         x, y = self.shape[1] / 2, self.shape[0] / 2
-        points = [self.transform * point for point in ((x, y), (x, y + 1), (x + 1, y))]
+        points = [self.transform @ point for point in ((x, y), (x, y + 1), (x + 1, y))]
         crs = pyproj.CRS.from_user_input(self.crs)
         if (geod := crs.get_geod()) is None:  # a site's own grid
             metres = [

@@ -55,7 +55,7 @@ class Campaign:
     scale: float | None
     options: MeasureOptions
     #: None if only masks are wanted.
-    survey: "Survey | None"
+    survey: Survey | None
     labelme: bool
     #: None until some input needs the network.
     predictor: Predictor | None = None

@@ -56,7 +56,7 @@ class ModelCard:
         return asdict(self)
 
     @classmethod
-    def from_dict(cls, content: dict[str, Any]) -> "ModelCard":
+    def from_dict(cls, content: dict[str, Any]) -> ModelCard:
         """Undo :meth:`to_dict`, also after a trip through JSON."""
         fields = {key: _tuples(value) for key, value in content.items()}
         fields["scale"] = Scale(**{key: _tuples(value) for key, value in content["scale"].items()})

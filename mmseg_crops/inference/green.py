@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from mmseg_crops.cores import usable_cores
 from mmseg_crops.inference.card import ModelCard, Scale, Shape
-from mmseg_crops.inference.cores import usable_cores
 
 #: A pixel is vegetation where (2G − R − B) / (R + G + B + DARK) exceeds this. The threshold is fixed:
 #: Otsu's would find plants in bare soil, and would differ from tile to tile.

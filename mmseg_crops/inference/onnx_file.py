@@ -48,7 +48,7 @@ class OnnxFile:
     int8: bool
 
     @classmethod
-    def read(cls, path: Path) -> "OnnxFile":
+    def read(cls, path: Path) -> OnnxFile:
         """Read a file that ``export`` wrote, and refuse any other."""
         again = "Make it with: mmseg-crops export model.pth model.onnx"
         from openvino.frontend import FrontEndManager

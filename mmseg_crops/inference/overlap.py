@@ -4,15 +4,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import cv2
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-def in_order(job: Callable[[T], R], items: Iterable[T], threads: int, ahead: int = 1) -> Generator[R]:
+def in_order[T, R](job: Callable[[T], R], items: Iterable[T], threads: int, ahead: int = 1) -> Generator[R]:
     """Yield ``job(item)`` for every item, working at most ``ahead`` items a thread beyond the consumer."""
     pool = ThreadPoolExecutor(threads)
     running: deque[Future[R]] = deque()
@@ -27,7 +23,7 @@ def in_order(job: Callable[[T], R], items: Iterable[T], threads: int, ahead: int
         pool.shutdown(cancel_futures=True)
 
 
-def prefetched(items: Iterable[R]) -> Generator[R]:
+def prefetched[R](items: Iterable[R]) -> Generator[R]:
     """Produce each item on another thread while the consumer is busy with the one before."""
     source = iter(items)
     with ThreadPoolExecutor(1) as pool:

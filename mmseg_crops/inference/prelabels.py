@@ -98,7 +98,7 @@ def is_untouched(path: Path) -> bool:
     try:
         content = json.loads(path.read_bytes())
         return content.pop(_CHECKSUM) == _checksum(content)
-    except (OSError, ValueError, KeyError, AttributeError, TypeError):
+    except OSError, ValueError, KeyError, AttributeError, TypeError:
         return False
 
 

@@ -130,7 +130,7 @@ class ScaleSearch:
             return [(range(shape[0]), range(shape[1]))]
         windows: list[tuple[range, range]] = []
         for spot in self._spots:
-            rows, columns = map(_around, spot, shape, size)
+            rows, columns = map(_around, spot, shape, size, strict=True)
             apart = (
                 abs(rows[0] - r[0]) > 0.7 * len(r) or abs(columns[0] - c[0]) > 0.7 * len(c)
                 for r, c in windows
@@ -146,7 +146,7 @@ class ScaleSearch:
         shape, green = scaled(self.view.shape, factor, factor), {}
         for row, column in np.ndindex(_GRID, _GRID):
             spot = (row + 0.5) / _GRID, (column + 0.5) / _GRID
-            rows, columns = map(_around, spot, shape, (_PROBE, _PROBE))
+            rows, columns = map(_around, spot, shape, (_PROBE, _PROBE), strict=True)
             rgb, valid = self.view.read(rows, columns, shape)
             # Where nothing is green, a spot with data still beats one without.
             green[spot] = np.mean(((excess_green(rgb) > 0) + 0.01) * (1 if valid is None else valid))

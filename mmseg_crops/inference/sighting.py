@@ -32,7 +32,7 @@ class Sighting:
     cover: float = 0
 
     @classmethod
-    def of(cls, card: ModelCard, samples: Sequence[np.ndarray]) -> "Sighting":
+    def of(cls, card: ModelCard, samples: Sequence[np.ndarray]) -> Sighting:
         """Judge the C×H×W logits of some parts of an image."""
         confidence, chosen = Confidence(), PlantClasses.choose(card.classes)
         masks, inside = zip(*(_sure_mask(confidence.add(logits)) for logits in samples), strict=True)

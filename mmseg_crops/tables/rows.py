@@ -25,7 +25,7 @@ class Result:
     milliseconds: float
 
     @classmethod
-    def of(cls, records: Sequence[Mapping[str, Any]], milliseconds: float) -> "Result":
+    def of(cls, records: Sequence[Mapping[str, Any]], milliseconds: float) -> Result:
         """Combine the records of a config's seeds."""
         matrices = np.array([record["matrices"] for record in records])
         return cls(matrices, records[0]["parameters"], records[0]["multiply_adds"], milliseconds)

@@ -29,7 +29,7 @@ class PlantClasses:
     @classmethod
     def choose(
         cls, names: Sequence[str], plant: Sequence[str] | str | None = None, head: str | None = None
-    ) -> "PlantClasses":
+    ) -> PlantClasses:
         """Take the user's choice, and fill in the rest from the classes' names."""
         if isinstance(plant, str):
             plant = [plant] if plant in names else [name for name in plant.split(",") if name.strip()]

@@ -34,7 +34,7 @@ class Layout:
     crs: pyproj.CRS | None = None
 
     @classmethod
-    def of(cls, options: MeasureOptions) -> "Layout | None":
+    def of(cls, options: MeasureOptions) -> Layout | None:
         """Read whichever layout the options give."""
         if options.plots:
             return _read(Path(options.plots), options.plot_id)

@@ -15,7 +15,7 @@ class Outline:
     hull: np.ndarray
 
     @classmethod
-    def trace(cls, pixels: np.ndarray) -> "Outline":
+    def trace(cls, pixels: np.ndarray) -> Outline:
         """Trace a 0/1 mask that is not empty."""
         rims = cv2.findContours(pixels, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
         hull = cv2.convexHull(rims[0] if len(rims) == 1 else np.concatenate(rims))[:, 0]

@@ -39,7 +39,7 @@ class Pieces:
     def __len__(self) -> int:
         return len(self.area)
 
-    def __getitem__(self, rows: np.ndarray) -> "Pieces":
+    def __getitem__(self, rows: np.ndarray) -> Pieces:
         return Pieces(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @property

@@ -30,7 +30,7 @@ class Sheet:
     largest_blob: float = np.inf
 
     @classmethod
-    def of(cls, mask: np.ndarray, rgb: np.ndarray | None = None, mm_per_px: float | None = None) -> "Sheet":
+    def of(cls, mask: np.ndarray, rgb: np.ndarray | None = None, mm_per_px: float | None = None) -> Sheet:
         """Wrap arrays. ``rgb`` may be a smaller copy of the photo."""
         return cls(
             (mask.shape[0], mask.shape[1]),

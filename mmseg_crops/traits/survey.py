@@ -161,7 +161,7 @@ class Survey:
         confidence: float | None = None,
         note: str = "",
         extra: Extra = None,
-        translate: "Translator | None" = None,
+        translate: Translator | None = None,
     ) -> None:
         """Measure a GeoTIFF mask tile by tile. ``translate`` is for one that may not hold our class ids."""
         from mmseg_crops.imaging.raster_masks import MaskRaster

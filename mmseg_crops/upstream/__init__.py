@@ -5,11 +5,25 @@ from mmseg_crops.upstream import (
     checkpoints,
     class_weight,
     compiled_ops,
+    default_device,
+    environment_log,
+    find_loader,
     label_drawing,
-    mmcv_version,
+    mmseg_crops_import_hook,
     package_paths,
 )
 
-# The first two make ``mmseg.models`` importable, so the order matters.
-for _fault in (mmcv_version, compiled_ops, package_paths, checkpoints, class_weight, label_drawing, advice):
+for _fault in (
+    # These three make ``mmseg.models`` importable, so they come first.
+    mmseg_crops_import_hook,
+    find_loader,
+    compiled_ops,
+    package_paths,
+    checkpoints,
+    class_weight,
+    label_drawing,
+    environment_log,
+    default_device,
+    advice,
+):
     _fault.apply()

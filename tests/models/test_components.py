@@ -127,7 +127,7 @@ def test_cam_starts_as_plain_swin_and_then_learns(cam):
     assert not plain.load_state_dict(gated.state_dict(), strict=False).missing_keys
     gated.eval(), plain.eval()
     x = torch.randn(1, 3, 40, 52)
-    assert all(map(torch.equal, gated(x), plain(x)))
+    assert all(map(torch.equal, gated(x), plain(x), strict=True))
     (gated(x)[-1] * torch.randn(1, 16, 5, 7)).sum().backward()
     gates = [module for module in gated.modules() if isinstance(module, ChannelAttention)]
     assert len(gates) == 4

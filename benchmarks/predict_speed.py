@@ -37,7 +37,7 @@ compiled(numpy.zeros(compiled.input().shape, numpy.uint8))
 """
 
 
-def upstream(model_path, photos, out):
+def upstream(model_path, photos, out, device="cpu"):
     """MMSegmentation as it comes: its own layers, pipeline and loop."""
     import torch
     from mmengine import Config
@@ -50,7 +50,7 @@ def upstream(model_path, photos, out):
 
     content, card = torch.load(model_path, weights_only=True), Model(model_path, Runtime("torch")).card
     init_default_scope("mmseg")
-    model = build_network(content["meta"]["model"]).eval()
+    model = build_network(content["meta"]["model"]).to(device).eval()
     model.load_state_dict(content["state_dict"])
     size = card.scale.working_shape if card.window else tile_shape(card, card.scale.working_shape)
     model.test_cfg = Config(dict(mode="whole"))
@@ -68,18 +68,18 @@ def upstream(model_path, photos, out):
 
     def run(paths):
         for path in paths:
-            mask = inference_model(model, str(path)).pred_sem_seg.data[0].byte().numpy()
+            mask = inference_model(model, str(path)).pred_sem_seg.data[0].byte().cpu().numpy()
             Image.fromarray(mask).save(out / f"{path.stem}.png")
 
     run(photos[:1])
     return lambda: run(photos)
 
 
-def pipeline(model_path, photos, out, backend="auto", only="masks"):
+def pipeline(model_path, photos, out, backend="auto", only="masks", device="cpu"):
     """`predict` itself, handed a model that is loaded and compiled already."""
     from mmseg_crops.api.predict import predict
 
-    model = Model(model_path, Runtime(backend, "cpu"))
+    model = Model(model_path, Runtime(backend, device))
     predictor = model.predictor(100)
     model.predictor = lambda *_: predictor
     mock.patch("mmseg_crops.api.predict.Model", return_value=model).start()

@@ -22,7 +22,8 @@ def hardware() -> dict:
         "cpu": name[1] if name else platform.processor(),
         "cores": os.cpu_count(),
         "features": sorted({"avx2", "avx512f", "avx512_bf16", "avx512_vnni", "avx_vnni"} & set(info.split())),
-        "versions": {package: version(package) for package in ("torch", "openvino")},
+        "versions": {"python": platform.python_version()}
+        | {package: version(package) for package in ("torch", "openvino")},
     }
 
 

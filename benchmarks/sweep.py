@@ -1,16 +1,20 @@
 """Every command on few and many photos, small and large, of 2 and 12 classes, against the bare work in it.
 
-    python benchmarks/sweep.py CWF788 [--only CASE,CASE]
+    python benchmarks/sweep.py CWF788 [--only CASE,CASE] [--against PYTHON] [--rounds 3]
 
 The inputs are the data set's photos, mirrored to make more and enlarged. For 12 classes, each plant is cut
-into 11 rings. Commands are timed whole, start-up included. Run nothing beside it.
+into 11 rings. Commands are timed whole, start-up included. Run nothing beside it. With `--against`,
+each command runs in turns here and in another environment, such as one with the last release.
 """
 
 import argparse
+import json
+import os
 import shutil
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -53,52 +57,94 @@ def write_inputs(dataset, folder, count, size, classes):
         write_mask(folder / f"masks/{index}.png", mask, names, default_palette(classes))
 
 
-def seconds_of(*words):
-    began = time.perf_counter()
-    done = subprocess.run([sys.executable, "-m", "mmseg_crops", *words], capture_output=True, text=True)
+def commands(inputs, out, count):
+    """Return each command's words, by its name. Later ones use what earlier ones wrote in `out`."""
+    photos, masks, data, run = inputs / "photos", inputs / "masks", out / "data", out / "run"
+    model, words = "seedling", {}
+    if count > 1:
+        model = out / "model.onnx"
+        training = ["--data", data, "--work-dir", run, "--init", "seedling", "--iters", "60"]
+        words = {
+            "prepare": ["prepare", photos, data, "--masks", masks],
+            "check": ["check", data],
+            "train, 60 steps": ["train", "fast", *training],
+            "export": ["export", run, model],
+            "eval, of a tenth": ["eval", model, "--data", data],
+        }
+    for number, flags in enumerate((["--only", "masks"], [], ["--labelme"])):
+        words[" ".join(["predict", *flags])] = ["predict", model, photos, "--out", out / str(number), *flags]
+    return words | {"measure": ["measure", masks, "--out", out / "measured"]}
+
+
+def run(python, out, *words):
+    """Return what a process printed, and its seconds."""
+    began, env = time.perf_counter(), os.environ | {"MMSEG_CROPS_CACHE": str(out / "cache")}
+    done = subprocess.run([python, *words], capture_output=True, text=True, env=env)
     if done.returncode:
         raise SystemExit(done.stdout + done.stderr)
-    return round(time.perf_counter() - began, 2)
+    return done.stdout, round(time.perf_counter() - began, 2)
 
 
-def timed(dataset, work, name):
-    count, size, classes = CASES[name]
-    folder = work / name
-    shutil.rmtree(folder, ignore_errors=True)
-    write_inputs(dataset, folder, count, size, classes)
-    photos, masks, data, run = (folder / part for part in ("photos", "masks", "data", "run"))
-    model, seconds = "seedling", {}
-    if count > 1:
-        model = folder / "model.onnx"
-        seconds["prepare"] = seconds_of("prepare", photos, data, "--masks", masks)
-        seconds["check"] = seconds_of("check", data)
-        training = ["--data", data, "--work-dir", run, "--init", "seedling", "--iters", "60"]
-        seconds["train, 60 steps"] = seconds_of("train", "fast", *training)
-        seconds["export"] = seconds_of("export", run, model)
-        seconds["eval, of a tenth"] = seconds_of("eval", model, "--data", data)
-    for number, flags in enumerate((["--only", "masks"], [], ["--labelme"])):
-        out = folder / f"out{number}"
-        seconds[" ".join(["predict", *flags])] = seconds_of("predict", model, photos, "--out", out, *flags)
-    seconds["measure"] = seconds_of("measure", masks, "--out", folder / "measured")
-
-    some, predictor = sorted(photos.iterdir())[:10], mmseg_crops.load(model)
+def in_python(model, inputs):
+    """Return the milliseconds of the Python interface, and of the bare work in it."""
+    some, predictor = sorted((inputs / "photos").iterdir())[:10], mmseg_crops.load(model)
+    some = (some * 10)[:10]
     tile = np.zeros((1, *predictor.card.scale.working_shape, 3), np.uint8)
     each = {
         "load().predict": median_seconds(predictor.predict, [read_photo(path) for path in some]),
         "bare network": median_seconds(predictor.backend, [tile] * 10),
         "decoding a photo": median_seconds(lambda path: Image.open(path).load(), some),
-        "decoding a mask": median_seconds(read_mask, [masks / f"{path.stem}.png" for path in some]),
+        "decoding a mask": median_seconds(read_mask, [inputs / f"masks/{path.stem}.png" for path in some]),
     }
-    return {"seconds": seconds, "ms_a_photo": {key: round(1000 * value, 1) for key, value in each.items()}}
+    return {key: round(1000 * value, 1) for key, value in each.items()}
 
 
-if __name__ == "__main__":
+def timed(dataset, work, name, pythons, rounds):
+    count, size, classes = CASES[name]
+    inputs, outs = work / name, {side: work / name / side for side in pythons}
+    shutil.rmtree(inputs, ignore_errors=True)
+    write_inputs(dataset, inputs, count, size, classes)
+    times = {side: defaultdict(list) for side in pythons}
+    for turn in range(rounds):
+        for out in outs.values():
+            shutil.rmtree(out, ignore_errors=True)
+        for command in commands(inputs, inputs, count):
+            for side in list(pythons)[:: -1 if turn % 2 else 1]:
+                # -P keeps the current folder, which may be a checkout, off the module path.
+                words = ["-P", "-m", "mmseg_crops", *commands(inputs, outs[side], count)[command]]
+                times[side][command].append(run(pythons[side], outs[side], *words)[1])
+    figures = {}
+    for side, out in outs.items():
+        model = out / "model.onnx" if count > 1 else "seedling"
+        printed, _ = run(pythons[side], out, __file__, "--in-python", model, inputs)
+        seconds = {command: min(found) for command, found in times[side].items()}
+        figures[side] = {"seconds": seconds, "ms_a_photo": json.loads(printed)}
+    ours = figures.pop("ours")
+    if other := figures.get("other"):
+        ratios = {name: round(ours["seconds"][name] / theirs, 2) for name, theirs in other["seconds"].items()}
+        ours |= {"other": other, "seconds_over_others": ratios}
+    shutil.rmtree(inputs)
+    return ours
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", type=lambda text: text.split(","))
+    parser.add_argument("--against", metavar="PYTHON", help="an environment's Python with another version")
+    parser.add_argument("--rounds", type=int, default=1, help="the least time of so many counts")
     parser.add_argument("--work", type=Path, default=Path("work_dirs/benchmarks"))
     args = parser.parse_args()
-    steps = Steps(args.work / "sweep.json", [args.data.name])
+    pythons = {"ours": sys.executable} | ({"other": args.against} if args.against else {})
+    steps = Steps(args.work / "sweep.json", [args.data.name, args.against, args.rounds])
     for case in args.only or CASES:
-        steps.once(case, partial(timed, DataSet.open(args.data), args.work / "sweep", case))
+        terms = DataSet.open(args.data), args.work / "sweep", case, pythons, args.rounds
+        steps.once(case, partial(timed, *terms))
     record("sweep", steps.done)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--in-python"]:
+        print(json.dumps(in_python(sys.argv[2], Path(sys.argv[3]))))
+    else:
+        main()

@@ -1,4 +1,4 @@
-"""Training throughput and peak memory: the tuned path against upstream's default settings.
+"""Training throughput and peak memory on the CPU: the tuned path against upstream's default settings.
 
     python benchmarks/training_speed.py CWF788 PEANUT
 
@@ -9,11 +9,9 @@ Upstream's side has its own loop, optimiser wrapper, data set class and usual au
 import argparse
 import json
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 
 from recording import hardware, record
 
@@ -21,62 +19,14 @@ MODELS = {"wucai/unet_mbc_ema": 5, "kale/upernet_swin_cam_arm": 2}  # and how ma
 BATCH, CROP = 4, 256
 
 
-def as_upstream(cfg):
-    """Put upstream's defaults in the place of everything but the network, its loss and its optimiser."""
-    from mmseg_crops.data.dataset import DataSet
-
-    root = cfg.pop("data_root")
-    pipeline = [
-        dict(type="LoadImageFromFile"),
-        dict(type="LoadAnnotations"),
-        dict(type="RandomCrop", crop_size=(CROP, CROP), cat_max_ratio=0.75),
-        dict(type="RandomFlip", prob=0.5),
-        dict(type="PhotoMetricDistortion"),
-        dict(type="PackSegInputs"),
-    ]
-    dataset = dict(type="BaseSegDataset", data_root=root, pipeline=pipeline)
-    dataset["data_prefix"] = dict(img_path="img_dir/train", seg_map_path="ann_dir/train")
-    dataset["metainfo"] = dict(classes=DataSet.open(root).classes)
-    cfg.train_dataloader = dict(
-        batch_size=BATCH, num_workers=2, sampler=dict(type="InfiniteSampler"), dataset=dataset
-    )
-    cfg.train_cfg = dict(type="IterBasedTrainLoop", max_iters=1000)
-    cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = cfg.default_hooks.checkpoint = None
-    cfg.optim_wrapper.type = "OptimWrapper"
-    del cfg.optim_wrapper["precision"]
-
-
 def run_side(side, config, data):
-    """Print the median seconds of a step, data loading included, after one step of warm-up."""
-    from mmengine.hooks import Hook
-    from mmengine.runner import Runner
-
-    from mmseg_crops.engine import CropRunner
-    from mmseg_crops.engine.run_config import RunOptions, run_config
-
-    class Stopwatch(Hook):
-        def __init__(self):
-            self.ends = []
-
-        def after_train_iter(self, runner, batch_idx, data_batch=None, outputs=None):
-            outputs["loss"].item()  # waits for a GPU
-            self.ends.append(time.perf_counter())
-            if len(self.ends) > MODELS[config]:
-                seconds = statistics.median(b - a for a, b in zip(self.ends, self.ends[1:], strict=False))
-                peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-                print(json.dumps({"seconds_a_step": round(seconds, 2), "peak_gb": round(peak, 2)}))
-                sys.exit()
+    from step_time import seconds_a_step
 
     with tempfile.TemporaryDirectory() as folder:
-        crop = {"train_dataloader.dataset.pipeline.2.size": CROP, "log_level": "ERROR"}
-        cfg = run_config(
-            config, RunOptions(data, folder, iters=1000, batch=BATCH, pretrained="none", cfg_options=crop)
-        )
-        if side == "upstream":
-            as_upstream(cfg)
-        runner = (Runner if side == "upstream" else CropRunner).from_cfg(cfg)
-        runner.register_hook(Stopwatch())
-        runner.train()
+        seconds = seconds_a_step(side, config, data, folder, batch=BATCH, crop=CROP, steps=MODELS[config])
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(json.dumps({"seconds_a_step": round(seconds, 2), "peak_gb": round(peak, 2)}))
+    sys.exit()
 
 
 if __name__ == "__main__":

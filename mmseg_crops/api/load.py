@@ -1,9 +1,7 @@
 """``load``: from a model's name to a predictor, on the backend that finishes the job soonest."""
 
-import ctypes
 import importlib.util
 import math
-import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from mmseg_crops import __version__
 from mmseg_crops.console import log
+from mmseg_crops.deploy.device import choose_device
 from mmseg_crops.errors import DataError, UsageError
 from mmseg_crops.inference import green
 from mmseg_crops.inference.backend import Backend
@@ -43,7 +42,7 @@ def load(
     Args:
         model: A ``model.pth``, a ``model.onnx``, a work folder or a built-in name.
         backend: ``openvino`` or ``torch``. By default PyTorch on a GPU, and OpenVINO on the CPU.
-        device: ``cpu``, ``cuda``, ``cuda:1``, ``mps``...
+        device: ``cpu``, ``cuda``, ``cuda:1``, ``mps``... By default a CUDA GPU, unless the model is built in.
         precision: ``f32``, ``bf16`` or ``f16``. By default the fastest that the hardware computes in.
         imports: Modules that register the model's own components.
     """
@@ -123,7 +122,12 @@ class Model:
             return green.GreenBackend()
         wish = self.runtime
         precision = None if wish.precision == "auto" else wish.precision
-        device = "cpu" if self.is_onnx or wish.backend == "openvino" else _device(wish.device)
+        # A built-in model is so light that its ONNX file has done hundreds of photos before a GPU is ready.
+        light = self.path.parent == WEIGHTS and wish.backend == wish.device == "auto"
+        if self.is_onnx or wish.backend == "openvino" or light:
+            device = "cpu"
+        else:
+            device = choose_device(wish.device, lambda: self.network[0])
         if (
             device == "cpu"
             and wish.backend != "torch"
@@ -133,9 +137,9 @@ class Model:
 
             return OpenVinoBackend(file, precision, at_once)
         network = self.network[0]
-        from mmseg_crops.deploy.torch_backend import backend_for_prediction
+        from mmseg_crops.deploy.torch_backend import TorchBackend
 
-        return backend_for_prediction(network, device, precision)
+        return TorchBackend(network, device, precision, at_once)
 
     @cached_property
     def _onnx(self) -> OnnxFile | None:
@@ -186,20 +190,6 @@ class Model:
         trim_cache(self._conversion)
         self._onnx = file
         return file
-
-
-def _device(wish: str) -> str:
-    if wish != "auto":
-        return wish
-    # Importing PyTorch to ask it takes seconds, which a machine without a GPU driver is spared.
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        if not Path("/dev/kfd").exists():  # AMD's driver
-            return "cpu"
-    import torch
-
-    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def _source_files(module: str) -> list[Path]:

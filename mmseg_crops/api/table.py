@@ -75,14 +75,12 @@ def table(
     from mmseg_crops.deploy.components import import_components
 
     import_components(imports)
-    from mmengine.device import get_device
-
     from mmseg_crops.engine.table_runs import TableRuns
 
     chosen = {
         name: value for name, value in dict(working_size=size and tuple(size), crop=crop).items() if value
     }
-    runs = TableRuns(out / "runs", dataset, iters, device or get_device(), from_scratch, overwrite, chosen)
+    runs = TableRuns(out / "runs", dataset, iters, device, from_scratch, overwrite, chosen)
     runs.get_weights(list(configs.values()))
     records = {
         name: [runs.run(name, config, seed) for seed in range(seeds)] for name, config in configs.items()

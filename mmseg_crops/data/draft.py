@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from mmseg_crops.imaging.files import rename
+
 _MARK = "dataset.json"
 _READY = ".ready"
 
@@ -23,7 +25,7 @@ def drafted(root: Path) -> Iterator[Path]:
     draft.mkdir(parents=True)
     try:
         yield draft
-        draft.replace(root / _READY)
+        rename(draft, root / _READY)
     except BaseException:
         shutil.rmtree(draft, ignore_errors=True)
         if not existed:
@@ -44,6 +46,6 @@ def finish_swap(root: Path) -> None:
                 old.unlink()
             elif old.is_dir():
                 shutil.rmtree(old)
-            new.replace(old)
+            rename(new, old)
     if ready.exists():
         ready.rmdir()

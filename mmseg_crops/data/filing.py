@@ -12,6 +12,7 @@ from mmseg_crops.data.listing import listing
 from mmseg_crops.data.options import Options
 from mmseg_crops.data.splits import groups_of
 from mmseg_crops.data.stems import unique_stems
+from mmseg_crops.imaging.files import rename
 
 
 def file_away(
@@ -33,8 +34,8 @@ def file_away(
     records = {}
     for number, (item, place, stem) in enumerate(zip(taken, splits, stems, strict=True)):
         if place:
-            item.photo.replace(draft / "img_dir" / place / f"{stem}{item.photo.suffix}")
-            item.mask.replace(draft / "ann_dir" / place / f"{stem}.png")
+            rename(item.photo, draft / "img_dir" / place / f"{stem}{item.photo.suffix}")
+            rename(item.mask, draft / "ann_dir" / place / f"{stem}.png")
             flagged = item.annotation.model_labelled
             records[stem] = Record(
                 sources[number],

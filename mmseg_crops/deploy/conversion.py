@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from mmseg_crops.deploy.tracing import WholeGraph, declare_sizes, trace
-from mmseg_crops.errors import DataError
+from mmseg_crops.errors import DataError, first_line
 from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.inference.card import ModelCard, Shape
 from mmseg_crops.inference.onnx_file import INPUT, LOGITS, MASK, OnnxFile, metadata
@@ -24,6 +24,8 @@ from mmseg_crops.inference.tiler import tile_shape
 #: A module whose output jumps with rounding sets an ``export_tolerance`` of its own.
 TOLERANCE = 1e-3
 MIN_AGREEMENT = 0.999
+
+onnxruntime.disable_telemetry_events()  # on Windows, ORT_DISABLE_TELEMETRY does not reach them
 
 
 class ConversionError(DataError):
@@ -63,7 +65,7 @@ def convert(model: nn.Module, card: ModelCard) -> Graph:
         proto = trace(model, card.stride, fixed)
         session = _session(proto.SerializeToString())
     except Exception as error:  # the exporter and the runtime raise all kinds
-        raise ConversionError(f"it does not export to ONNX ({_cause(error)})") from error
+        raise ConversionError(f"it does not export to ONNX ({first_line(error)})") from error
     return Graph(proto, card, fixed, _handles(session, model, card, probe_photos(2, fixed)))
 
 
@@ -90,7 +92,7 @@ def mask_agreement(path: Path, model: nn.Module, card: ModelCard, photos: Sequen
         session = _session(str(path))
         masks = [_run(session, photo[None])[0] for photo in photos]
     except Exception as error:  # the runtime's errors share no base class
-        raise ConversionError(f"ONNX Runtime cannot run its export ({_cause(error)})") from error
+        raise ConversionError(f"ONNX Runtime cannot run its export ({first_line(error)})") from error
     pairs = zip(masks, (_reference(model, card, photo[None]) for photo in photos), strict=True)
     return float(np.mean([(mask == logits.argmax(1)).mean() for mask, logits in pairs]))
 
@@ -102,7 +104,7 @@ def check_in_openvino(file: OnnxFile, model: nn.Module, tiles: float = 1) -> Non
     try:
         logits = OpenVinoBackend(file, "f32", tiles)(photos)
     except DataError as error:
-        raise ConversionError(f"OpenVINO cannot run it ({_cause(error.__cause__ or error)})") from error
+        raise ConversionError(f"OpenVINO cannot run it ({first_line(error.__cause__ or error)})") from error
     _compare(model, file.card, photos, logits.argmax(1), logits)
 
 
@@ -162,7 +164,3 @@ def _compare(
     if agreement < MIN_AGREEMENT:
         raise ConversionError(f"its export agrees with PyTorch on only {agreement:.2%} of the pixels")
     return agreement
-
-
-def _cause(error: BaseException) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]

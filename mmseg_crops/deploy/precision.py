@@ -1,19 +1,41 @@
-"""Which precision a device gains from."""
+"""The precision and the memory layout in which a device is fast and right."""
 
 import torch
+
+from mmseg_crops.console import log
+from mmseg_crops.deploy.device_checks import check_kernels
+from mmseg_crops.errors import first_line
 
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 
 
-def best_dtype(device: str | torch.device) -> torch.dtype:
-    """Return bf16 where the hardware computes in it, fp16 on older GPUs, and f32 elsewhere.
+def fastest_precision(device: torch.device) -> str:
+    """Return bf16 where the hardware computes in it, f16 on older GPUs, and f32 elsewhere.
 
     PyTorch emulates bf16 on any device, several times slower than f32, so "is supported" is the wrong test.
     """
-    device = torch.device(device)
     if device.type == "cuda":
         major, _ = torch.cuda.get_device_capability(device)
-        return torch.bfloat16 if major >= 8 else torch.float16 if major >= 7 else torch.float32
-    if device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)():
-        return torch.bfloat16
-    return torch.float32
+        return "bf16" if major >= 8 else "f16" if major >= 7 else "f32"
+    return "bf16" if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16") else "f32"
+
+
+def working_precision(device: torch.device, precision: str) -> str:
+    """Return ``precision`` if the device gets right results in it, else f32, with a line that says why."""
+    try:
+        if precision != "f32":
+            check_kernels(device, DTYPES[precision])
+    except (RuntimeError, TypeError) as error:
+        log.warning("%s cannot compute in %s (%s), so f32 is used.", device, precision, first_line(error))
+        return "f32"
+    return precision
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    """Return the context in which a network computes in ``precision``."""
+    return torch.autocast(device.type, DTYPES[precision], enabled=precision != "f32")
+
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Return channels-last, except on Apple's GPU, whose batch norm has given wrong gradients in it."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last

@@ -14,6 +14,7 @@ from mmseg_crops.console import log
 from mmseg_crops.deploy.description import check_description, describe
 from mmseg_crops.deploy.model_file import load_strictly, save_model_file
 from mmseg_crops.engine import work_folder
+from mmseg_crops.engine.param_groups import align_schedulers
 from mmseg_crops.engine.train_loop import CropTrainLoop
 from mmseg_crops.engine.tuning import bare
 from mmseg_crops.engine.warm_start import start_from
@@ -67,6 +68,7 @@ class CropCheckpointHook(Hook):
             runner.optim_wrapper.load_state_dict(state["optimizer"])
             for scheduler, saved in zip(runner.param_schedulers or [], state["schedulers"], strict=False):
                 scheduler.load_state_dict(saved)
+            align_schedulers(runner.param_schedulers or [])
             runner.train_loop.load_state_dict(state["loop"])
             runner.optim_wrapper.initialize_count_status(model, runner.iter, runner.max_iters)
             self.best, self.curves = state["best"], state["curves"]

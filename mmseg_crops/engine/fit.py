@@ -84,11 +84,6 @@ def fit_to_budget(cfg: Config, dataset: CropDataset, device: str) -> None:
         if step.get("type") == "Resize":
             step.update(scale=(width, height), keep_ratio=not cfg.train_dataloader.dataset.get("squeeze"))
     cfg.fitted = {name: holder[key] for name, (holder, key) in places(cfg).items() if key in holder}
-    if device == "cpu":
-        # A worker would take a core from the network to save it a millisecond a crop.
-        cfg.train_dataloader.setdefault("num_workers", 0)
-    else:
-        cfg.train_dataloader.setdefault("num_workers", 4)
     log.info(
         "Training on %d photos at %d×%d, in batches of %d%s, on %s. Classes: %s",
         *(

@@ -9,7 +9,8 @@ from mmengine.optim import OptimWrapper
 from mmseg.registry import OPTIM_WRAPPERS
 from torch import Tensor, nn
 
-from mmseg_crops.deploy.precision import DTYPES, best_dtype
+from mmseg_crops.deploy.precision import DTYPES, autocast, fastest_precision, working_precision
+from mmseg_crops.engine.param_groups import MergedGroups
 from mmseg_crops.errors import UsageError
 
 
@@ -22,21 +23,26 @@ class CropOptimWrapper(OptimWrapper):
         if precision not in ("auto", *DTYPES):
             raise UsageError(f"optim_wrapper.precision is {precision!r}. Use auto, {', '.join(DTYPES)}.")
         self.device = optimizer.param_groups[0]["params"][0].device
-        self.dtype = DTYPES.get(precision) or best_dtype(self.device)
-        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        wish = fastest_precision(self.device) if precision == "auto" else precision
+        self.set_precision(working_precision(self.device, wish))
+        self._groups = MergedGroups(optimizer)
         self._fuse()
+
+    def set_precision(self, precision: str) -> None:
+        """Compute in ``precision`` from the next step on."""
+        self.precision = precision
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "f16")
 
     def _fuse(self) -> None:
         for group in self.optimizer.param_groups:
             if group.get("fused", False) is None and not group.get("foreach"):
-                group["fused"] = isinstance(self.optimizer, torch.optim.Adam | torch.optim.AdamW) and (
+                group["fused"] = isinstance(self.optimizer, torch.optim.Adam) and (
                     self.device.type in ("cpu", "cuda")
                 )
 
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
-        mixed = torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
-        with super().optim_context(model), mixed:
+        with super().optim_context(model), autocast(self.device, self.precision):
             yield
 
     def backward(self, loss: Tensor, **kwargs: Any) -> None:
@@ -50,9 +56,11 @@ class CropOptimWrapper(OptimWrapper):
         self.scaler.update()
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"scaler": self.scaler.state_dict()}
+        with self._groups.as_built():
+            return super().state_dict() | {"scaler": self.scaler.state_dict()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if scaler := state_dict.pop("scaler", None):
             self.scaler.load_state_dict(scaler)
-        super().load_state_dict(state_dict)
+        with self._groups.as_built():
+            super().load_state_dict(state_dict)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.config import Config
 
 from mmseg_crops.console import log
+from mmseg_crops.deploy.device import require_device
 from mmseg_crops.engine import work_folder
 from mmseg_crops.engine.fit import is_ours
 from mmseg_crops.errors import CropsError, UsageError
@@ -76,10 +76,8 @@ class RunOptions:
                 raise UsageError(f"--{name} is {getattr(self, name)}. Give a number above 0.")
         if self.seed is not None and not 0 <= self.seed < 2**31:
             raise UsageError(f"--seed is {self.seed}. Give a number from 0 to {2**31 - 1}.")
-        try:
-            torch.empty(0, device=None if self.device == "auto" else self.device)
-        except (RuntimeError, AssertionError) as error:
-            raise UsageError(f"--device {self.device}: this machine has no such device. Use cpu.") from error
+        if self.device and self.device != "auto":
+            require_device(self.device)
 
 
 def run_config(config: str | Path, options: RunOptions) -> Config:

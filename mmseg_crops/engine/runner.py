@@ -7,8 +7,8 @@ import os
 from pathlib import Path
 from typing import Any, cast
 
+import torch
 from mmengine.config import Config
-from mmengine.device import get_device
 from mmengine.dist import init_dist, is_distributed, is_main_process, master_only
 from mmengine.model import revert_sync_batchnorm
 from mmengine.runner import Runner
@@ -16,12 +16,18 @@ from mmseg.registry import RUNNERS
 from torch import nn
 
 from mmseg_crops.console import log, show_notices
+from mmseg_crops.deploy.description import build_network, describe
+from mmseg_crops.deploy.device import choose_device
 from mmseg_crops.engine import work_folder
 from mmseg_crops.engine.fit import fit_to_budget, fit_to_data, is_ours
+from mmseg_crops.engine.optim_wrapper import CropOptimWrapper
+from mmseg_crops.engine.param_groups import align_schedulers
 from mmseg_crops.engine.progress_hook import ProgressHook
 from mmseg_crops.engine.tuning import tune
+from mmseg_crops.errors import CropsError, UsageError
 from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.upstream import distributed
+from mmseg_crops.upstream.default_device import set_default_device
 
 #: Keys that describe one call on one machine. The dumped config leaves them out, so that it travels.
 _OF_THIS_CALL = ("work_dir", "resume", "overwrite", "launcher", "device", "quiet", "fitted")
@@ -37,16 +43,14 @@ class CropRunner(Runner):
     @classmethod
     def from_cfg(cls, cfg: Config, training: bool = True) -> CropRunner:
         cfg = copy.deepcopy(cfg)
-        device = cfg.get("device") or get_device()
         if not cfg.get("quiet") and not log.handlers:
             show_notices()
-        if cfg.get("launcher", "none") != "none":
-            if device == "cpu":
-                distributed.join_cpu_group(cfg.launcher)
-            elif not is_distributed():
-                init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
-            if not is_main_process():
-                log.setLevel(logging.WARNING)
+        if cfg.get("launcher", "none") == "none":
+            device = choose_device(cfg.get("device"), lambda: build_network(describe(cfg.model)), training)
+        else:
+            device = _join_processes(cfg)
+        cfg.device = device
+        set_default_device(device)
         if is_ours(cfg):
             if training:
                 work_folder.claim(Path(cfg.work_dir), cfg.get("resume", False), cfg.get("overwrite", False))
@@ -79,14 +83,20 @@ class CropRunner(Runner):
         return logger
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
+        device = self.cfg.get("device") or choose_device(None)
+        model = model.to(device)
         if is_ours(self.cfg):
             tune(model)  # before a distributed wrapper takes note of the weights' layout
-        device = self.cfg.get("device") or get_device()
         if not self.distributed:
-            return revert_sync_batchnorm(model).to(device)
+            return revert_sync_batchnorm(model)
         if device == "cpu":
             return distributed.wrap_on_cpu(model, self.cfg.get("find_unused_parameters", False))
         return super().wrap_model(model_wrapper_cfg, model)
+
+    def resume(self, *args: Any, **kwargs: Any) -> None:
+        super().resume(*args, **kwargs)
+        if isinstance(self.optim_wrapper, CropOptimWrapper):
+            align_schedulers(self.param_schedulers or [])
 
     def dump_config(self) -> None:
         """Do nothing yet: scoring, or a run that is refused, must not replace a finished run's config."""
@@ -117,3 +127,20 @@ class CropRunner(Runner):
             for hook in self.hooks:
                 if isinstance(hook, ProgressHook):
                     hook.screen.close()
+
+
+def _join_processes(cfg: Config) -> str:
+    """Join the launcher's other processes, and return this one's device."""
+    if cfg.get("device") not in (None, "cpu", "cuda"):
+        raise UsageError(f"--device {cfg.device}: a launcher gives each process its device. Use cpu or cuda.")
+    if cfg.get("device") == "cpu" or not torch.cuda.is_available():
+        distributed.join_cpu_group(cfg.launcher)
+        device = "cpu"
+    else:
+        if not is_distributed():  # this also gives each process its own GPU, which is then the one checked
+            init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
+        if (device := choose_device("cuda")) == "cpu":
+            raise CropsError("The processes cannot change device one by one. Launch them with --device cpu.")
+    if not is_main_process():
+        log.setLevel(logging.WARNING)
+    return device

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -64,6 +65,11 @@ class _ThroughPredictor:
     mode: str
     tta = False
 
+    @cached_property
+    def backend(self) -> TorchBackend:
+        """Kept between validations, with what it has learnt of the device's memory and precision."""
+        return (_Flipping if self.tta else TorchBackend)(bare(self.runner.model))
+
     def masks(self, predictor: Predictor, sample: Sample) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:
         """Return the photo if the report may show it, the truth and the prediction."""
         raise NotImplementedError
@@ -75,8 +81,8 @@ class _ThroughPredictor:
             raise UsageError(
                 f"{self.mode}_evaluator needs dict(type='CropMetric'). List other metrics beside it."
             )
-        predictor = Predictor((_Flipping if self.tta else TorchBackend)(bare(self.runner.model).eval()), card)
-        worst = WorstPhotos()
+        self.runner.model.eval()
+        predictor, worst = Predictor(self.backend, card), WorstPhotos()
         for place, index in enumerate(indices[rank::processes]):
             sample = dataset.samples[index]
             self.runner.call_hook(f"before_{self.mode}_iter", batch_idx=place, data_batch=None)

@@ -17,7 +17,7 @@ from mmengine.dist import broadcast_object_list
 
 from mmseg_crops.datasets import CropDataset
 from mmseg_crops.deploy.description import build_network, describe
-from mmseg_crops.deploy.precision import best_dtype
+from mmseg_crops.deploy.precision import autocast, fastest_precision
 from mmseg_crops.engine.train_loop import BUDGETS, steps_in
 from mmseg_crops.engine.tuning import tune
 
@@ -100,11 +100,12 @@ def _step_counter(cfg: Config, photos: int, device: str) -> Callable[[Rung], flo
 
 
 def _seconds_a_step(model: torch.nn.Module, batch: torch.Tensor) -> float:
-    dtype, times = best_dtype(batch.device), [0.0]
+    precision, times = fastest_precision(batch.device), list[float]()
     try:
-        while len(times) < 4 and sum(times) < 3:  # early steps pay for start-up, unless one step dwarfs it
+        # The first step never counts: it pays for start-up, which on a GPU takes hundreds of steps' time.
+        while len(times) < 3 and sum(times[1:]) < 1.5:
             began = time.perf_counter()
-            with torch.autocast(batch.device.type, dtype, enabled=dtype != torch.float32):
+            with autocast(batch.device, precision):
                 loss = model(batch).mean()
             loss.backward()
             loss.item()

@@ -12,8 +12,9 @@ from mmseg_crops.console import log
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.deploy.complexity import count_multiply_adds, count_parameters, median_seconds
 from mmseg_crops.deploy.description import build_network, describe
+from mmseg_crops.deploy.device import choose_device
 from mmseg_crops.deploy.model_file import load_model_file
-from mmseg_crops.deploy.torch_backend import backend_for_prediction
+from mmseg_crops.deploy.torch_backend import TorchBackend
 from mmseg_crops.engine import work_folder
 from mmseg_crops.engine.run_config import RunOptions, read_config, run_config
 from mmseg_crops.engine.runner import CropRunner
@@ -40,7 +41,7 @@ class TableRuns:
     folder: Path
     dataset: DataSet
     iters: int | None
-    device: str
+    device: str | None
     from_scratch: bool
     overwrite: bool
     #: At first the ``working_size`` and ``crop`` that the user chose, if any.
@@ -135,7 +136,7 @@ class TableRuns:
 
     def _predictor(self, folder: Path) -> Predictor:
         model, card = load_model_file(folder / work_folder.BEST)
-        return Predictor(backend_for_prediction(model, self.device, None), card)
+        return Predictor(TorchBackend(model, choose_device(self.device, lambda: model)), card)
 
     def _score(self, folder: Path) -> dict[str, Any]:
         predictor = self._predictor(folder)

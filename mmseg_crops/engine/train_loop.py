@@ -12,8 +12,11 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmseg_crops.data.check import require_trainable
 from mmseg_crops.datasets import CropDataset, RandomView
+from mmseg_crops.deploy.precision import DTYPES
+from mmseg_crops.engine.batches import loader_defaults, to_device
 from mmseg_crops.engine.clock import Clock, Schedule, shared_time
-from mmseg_crops.engine.tuning import bare, explained_step_failures, require_memory, tune
+from mmseg_crops.engine.half_precision import step_in_f16
+from mmseg_crops.engine.tuning import bare, device_of, explained_step_failures, require_memory, tune
 from mmseg_crops.engine.val_plan import ValPlan
 from mmseg_crops.errors import CropsError, UsageError
 
@@ -47,6 +50,9 @@ class CropTrainLoop(IterBasedTrainLoop):
         val_interval: int | None = None,
         thrifty_val: bool = False,
     ) -> None:
+        self.device = device_of(runner.model)
+        if isinstance(dataloader, dict):
+            dataloader = loader_defaults(self.device) | dict(dataloader)
         # Upstream's constructor would start the loader's workers before a resumed run has found its place.
         BaseLoop.__init__(self, runner, dataloader)
         self.dataset = self.dataloader.dataset
@@ -95,6 +101,10 @@ class CropTrainLoop(IterBasedTrainLoop):
     def _max_iters(self) -> int:
         return self.clock.expected_steps
 
+    @property
+    def _precision(self) -> str:
+        return getattr(self.runner.optim_wrapper, "precision", "f32")
+
     def state_dict(self) -> dict[str, Any]:
         """Return where the run stands, as plain data."""
         return {"clock": asdict(self.clock), "drawn": self.drawn, "plan": self.plan and asdict(self.plan)}
@@ -110,8 +120,8 @@ class CropTrainLoop(IterBasedTrainLoop):
     def run(self) -> Any:
         runner, model = self.runner, bare(self.runner.model)
         batch_pixels = self.dataloader.batch_size * math.prod(self.crop)
-        if next(model.parameters()).is_cpu:
-            require_memory(model, batch_pixels, getattr(runner.optim_wrapper, "dtype", torch.float32))
+        if self.device.type == "cpu":
+            require_memory(model, batch_pixels, DTYPES[self._precision])
         working = math.prod(self.card.scale.working_shape)
         self.plan = ValPlan(
             total=len(runner.val_dataloader.dataset),
@@ -135,7 +145,7 @@ class CropTrainLoop(IterBasedTrainLoop):
         batches, clock, failures = iter(self.dataloader), self.clock, 0
         before = shared_time()
         while not self.stop_training and (clock.step == 0 or clock.progress < 1):
-            self._step(next(batches))
+            self._step(to_device(next(batches), self.device))
             now = shared_time()
             clock.add_step(now - before)
             before, clock.reserve = now, plan.reserve(clock)
@@ -171,7 +181,10 @@ class CropTrainLoop(IterBasedTrainLoop):
         runner.model.train()
         runner.call_hook("before_train_iter", batch_idx=self._iter, data_batch=batch)
         with explained_step_failures():
-            outputs = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
+            if self._precision == "f16":
+                outputs = step_in_f16(runner, batch)
+            else:
+                outputs = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
         self.finite = bool(outputs["loss"].isfinite())
         self.drawn += self.dataloader.batch_size * processes
         runner.call_hook("after_train_iter", batch_idx=self._iter, data_batch=batch, outputs=outputs)

@@ -10,7 +10,8 @@ from mmengine.model import is_model_wrapper
 from torch import Tensor, nn
 
 from mmseg_crops.deploy.allocator import keep_freed_memory
-from mmseg_crops.errors import CropsError, UsageError
+from mmseg_crops.deploy.precision import memory_format
+from mmseg_crops.errors import CropsError, UsageError, is_out_of_memory
 from mmseg_crops.models.shortcuts import take_shortcuts
 
 _MEMORY_REMEDY = (
@@ -24,11 +25,17 @@ def bare(model: Any) -> Any:
     return model.module if is_model_wrapper(model) else model
 
 
+def device_of(model: nn.Module) -> torch.device:
+    """Return where a model's weights are."""
+    return next(model.parameters()).device
+
+
 def tune(model: nn.Module) -> None:
     """Make a model train faster, with the same weights and results."""
     keep_freed_memory()
     take_shortcuts(model)
-    nn.Module.to(model, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    layout = memory_format(device_of(model))
+    nn.Module.to(model, memory_format=layout)  # type: ignore[call-overload]
 
 
 def require_memory(model: nn.Module, pixels: int, dtype: torch.dtype) -> None:
@@ -61,7 +68,7 @@ def explained_step_failures() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+        if is_out_of_memory(error):
             raise CropsError(f"Out of memory in a training step. {_MEMORY_REMEDY}") from error
         raise
     except ValueError as error:

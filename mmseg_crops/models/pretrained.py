@@ -13,6 +13,13 @@ from mmseg_crops.deploy.tensor_file import read_weights
 from mmseg_crops.errors import DataError
 
 WEIGHTS_FILE = "model.safetensors"
+#: The commit of each name in the shipped configs, so that a later upload cannot change a run.
+REVISIONS = {
+    "timm/mobilenetv2_100.ra_in1k": "5afa12513b048c79b9147a5d210e9bdc50035481",
+    "timm/mobilenetv4_conv_small.e2400_r224_in1k": "331fb803779522b685cf942e15f914fb6741c1eb",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "timm/swin_tiny_patch4_window7_224.ms_in1k": "4cc3a7275b50b53a7bec45f32c236ebe64227cff",
+}
 
 _SWIN_NAMES = (
     (r"^patch_embed\.proj\.", "patch_embed.projection."),
@@ -31,7 +38,7 @@ class HubWeights:
     """A segmentor's ``init_cfg`` that fills its backbone: ``dict(type="HubWeights", name="timm/...")``.
 
     Args:
-        name: A repository on the hub, or on the mirror that ``HF_ENDPOINT`` names.
+        name: A repository on the hub, or on the mirror that ``HF_ENDPOINT`` names. ``NAME@COMMIT`` pins it.
         file: A local copy to read instead.
     """
 
@@ -60,19 +67,21 @@ def download(name: str) -> Path:
         try_to_load_from_cache,
     )
 
-    cached = try_to_load_from_cache(name, WEIGHTS_FILE)
+    name, _, revision = name.partition("@")
+    revision = revision or REVISIONS.get(name, "main")
+    cached = try_to_load_from_cache(name, WEIGHTS_FILE, revision=revision)
     if isinstance(cached, str):
         return Path(cached)
     log.info("Downloading the pretrained weights %s", name)
-    url = hf_hub_url(name, WEIGHTS_FILE)
+    url = hf_hub_url(name, WEIGHTS_FILE, revision=revision)
     try:
         get_hf_file_metadata(url, timeout=10)  # one try: the download itself keeps retrying when offline
-        return Path(hf_hub_download(name, WEIGHTS_FILE))
-    except Exception as error:  # the client's network errors share no base class across its versions
+        return Path(hf_hub_download(name, WEIGHTS_FILE, revision=revision))
+    except Exception as error:  # the client's network errors share no base class
         raise DataError(
             f"Cannot get the pretrained weights {name} from {constants.ENDPOINT} ({type(error).__name__}).\n"
             "Set HF_ENDPOINT to a mirror that you can reach, or download\n"
-            f"  https://huggingface.co/{name}/resolve/main/{WEIGHTS_FILE}\n"
+            f"  https://huggingface.co/{name}/resolve/{revision}/{WEIGHTS_FILE}\n"
             "on another machine and pass --pretrained FILE. To train from scratch, pass --pretrained none."
         ) from error
 

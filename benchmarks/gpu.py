@@ -14,7 +14,7 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from multiprocessing import get_context
+from multiprocessing import get_context, set_start_method
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +51,7 @@ SMALL = Size((64, 96), 6, {"ours": 40, "upstream": 2}, (2, 64))
 
 def time_side(side, work, device, size):
     """Return each model's milliseconds for a training step, and for a photo from file to file."""
+    set_start_method(None, force=True)  # as in any script: a spawned process would pass its own method on
     photos, figures = sorted((work / "photos/images").iterdir()), {}
     for config, recipe in MODELS.items():
         (batch, crop), run = size.batch_and_crop or recipe, work / side / config

@@ -11,7 +11,7 @@ from mmengine.runner import Runner
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.engine import CropRunner
 from mmseg_crops.engine.run_config import RunOptions, run_config
-from mmseg_crops.upstream.default_device import set_default_device
+from mmseg_crops.upstream.default_device import running_on
 
 
 class Stopwatch(Hook):
@@ -55,13 +55,13 @@ def as_upstream(cfg, batch, crop):
 def seconds_a_step(side, config, data, folder, *, batch, crop, steps, device="cpu", finish=False):
     """Return the median of `steps` steps after one of warm-up. With `finish`, the run leaves its model."""
     options = {"train_dataloader.dataset.pipeline.2.size": crop, "log_level": "ERROR"}
+    options["visualizer.name"] = config
     terms = dict(iters=steps + 1 if finish else 1000, batch=batch, device=device, pretrained="none")
     cfg = run_config(config, RunOptions(data, folder, cfg_options=options, **terms))
     if side == "upstream":
         as_upstream(cfg, batch, crop)
-        set_default_device(device)
-    runner = (Runner if side == "upstream" else CropRunner).from_cfg(cfg)
-    runner.register_hook(stopwatch := Stopwatch(None if finish else steps + 1))
-    with suppress(StopIteration):
+    with running_on(device), suppress(StopIteration):
+        runner = (Runner if side == "upstream" else CropRunner).from_cfg(cfg)
+        runner.register_hook(stopwatch := Stopwatch(None if finish else steps + 1))
         runner.train()
     return statistics.median(after - before for before, after in pairwise(stopwatch.ends))

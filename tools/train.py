@@ -21,7 +21,7 @@ def parse_args() -> argparse.Namespace:
     parser.add_argument("--epochs", type=float, help="the budget in passes over the training photos")
     parser.add_argument("--batch", type=int, help="photos a step, in each process")
     parser.add_argument("--seed", type=int)
-    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: CUDA if it works)")
     parser.add_argument("--resume", action="store_true", help="continue the run in the work folder")
     parser.add_argument("--overwrite", action="store_true", help="replace the run in the work folder")
     parser.add_argument("--init", help="a trained model to start from")

@@ -18,7 +18,7 @@ BackendName = Annotated[
     str, typer.Option(metavar="auto|openvino|torch", help="auto: the faster for this job.")
 ]
 DeviceName = Annotated[
-    str, typer.Option(metavar="D", help="cpu, cuda, cuda:1, mps... auto: a GPU if there is one.")
+    str, typer.Option(metavar="D", help="cpu, cuda, cuda:1, mps... auto: CUDA if it works.")
 ]
 Precision = Annotated[
     str, typer.Option(metavar="auto|f32|bf16|f16", help="auto: the fastest that the hardware has.")

@@ -28,7 +28,7 @@ def command(
     ] = False,
     from_scratch: Annotated[bool, Option("--from-scratch", help="Use no pretrained weights.")] = False,
     device: Annotated[
-        str | None, Option(metavar="D", help="cpu, cuda, cuda:1... Default: a GPU if any.")
+        str | None, Option(metavar="D", help="cpu, cuda, cuda:1, mps... Default: CUDA if it works.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Train everything again.")] = False,
     imports: Imports = None,

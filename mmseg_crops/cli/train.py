@@ -28,7 +28,7 @@ def command(
         list[Path] | None, Option(metavar="PHOTOS", help="More photos, for the teacher to label.")
     ] = None,
     device: Annotated[
-        str | None, Option(metavar="D", help="cpu, cuda, cuda:1... Default: a GPU if any.")
+        str | None, Option(metavar="D", help="cpu, cuda, cuda:1, mps... Default: CUDA if it works.")
     ] = None,
     batch: Annotated[int | None, Option(metavar="N", help="Crops a step.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Default: 0.")] = None,

@@ -71,7 +71,7 @@ class TorchBackend:
             log.warning("%s is out of memory, so tiles run in batches of %d.", self.device, self._batch)
         else:
             log.warning("%s has too little memory for this model, so the CPU is used.", self.device)
-            self._wish = None  # f16 would be very slow there
+            self._wish = None if self._wish == "f16" else self._wish  # f16 is very slow there
             self._use(torch.device("cpu"))
 
     def __call__(self, tiles: np.ndarray) -> np.ndarray:

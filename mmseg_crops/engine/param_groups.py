@@ -21,7 +21,7 @@ class MergedGroups:
         mergeable = type(optimizer).__module__.startswith("torch.optim.")
         #: For each group as built, the first one with its settings.
         self._firsts = [settings.index(own) if mergeable else at for at, own in enumerate(settings)]
-        self._merged = {first: settings[first] | {"params": []} for first in self._firsts}
+        self._merged: dict[int, dict[str, Any]] = {at: settings[at] | {"params": []} for at in self._firsts}
         for first, params in zip(self._firsts, self._params, strict=True):
             self._merged[first]["params"] += params
         optimizer.param_groups = list(self._merged.values())

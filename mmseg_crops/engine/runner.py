@@ -27,7 +27,7 @@ from mmseg_crops.engine.tuning import tune
 from mmseg_crops.errors import CropsError, UsageError
 from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.upstream import distributed
-from mmseg_crops.upstream.default_device import set_default_device
+from mmseg_crops.upstream.default_device import running_on
 
 #: Keys that describe one call on one machine. The dumped config leaves them out, so that it travels.
 _OF_THIS_CALL = ("work_dir", "resume", "overwrite", "launcher", "device", "quiet", "fitted")
@@ -50,14 +50,14 @@ class CropRunner(Runner):
         else:
             device = _join_processes(cfg)
         cfg.device = device
-        set_default_device(device)
         if is_ours(cfg):
             if training:
                 work_folder.claim(Path(cfg.work_dir), cfg.get("resume", False), cfg.get("overwrite", False))
             dataset = fit_to_data(cfg)
             if training:
                 fit_to_budget(cfg, dataset, device)
-        runner = super().from_cfg(cfg)
+        with running_on(device):
+            runner = super().from_cfg(cfg)
         if cfg.get("quiet") and training and is_ours(cfg):
             runner.register_hook(ProgressHook())
         return runner
@@ -83,13 +83,13 @@ class CropRunner(Runner):
         return logger
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
-        device = self.cfg.get("device") or choose_device(None)
-        model = model.to(device)
+        self.device = self.cfg.get("device") or choose_device(None)
+        model = model.to(self.device)
         if is_ours(self.cfg):
             tune(model)  # before a distributed wrapper takes note of the weights' layout
         if not self.distributed:
             return revert_sync_batchnorm(model)
-        if device == "cpu":
+        if self.device == "cpu":
             return distributed.wrap_on_cpu(model, self.cfg.get("find_unused_parameters", False))
         return super().wrap_model(model_wrapper_cfg, model)
 
@@ -120,9 +120,14 @@ class CropRunner(Runner):
             with whole_file(path) as draft:
                 cfg.dump(str(draft))
 
+    def test(self) -> dict:
+        with running_on(self.device):
+            return super().test()
+
     def train(self) -> nn.Module:
         try:
-            return super().train()
+            with running_on(self.device):
+                return super().train()
         finally:
             for hook in self.hooks:
                 if isinstance(hook, ProgressHook):

@@ -64,8 +64,9 @@ def _without_scraps(masks: Sequence[np.ndarray], chosen: PlantClasses) -> Iterat
 def _sure_mask(logits: np.ndarray) -> tuple[np.ndarray, bool]:
     """Return the mask of the sure patches, and whether any of them is clear of the border."""
     mask = best_class(logits)
-    count, patches = cv2.connectedComponents((mask > 0).view(np.uint8))
+    count, labels = cv2.connectedComponents((mask > 0).view(np.uint8))
+    patches = labels.astype(np.int32, copy=False)
     sure = np.bincount(patches[logits[1:].max(0) - logits[0] > _SURE_LEAD], minlength=count)
     keep = sure > _SURE_SHARE * np.bincount(patches[mask > 0], minlength=count)
-    at_border = np.concatenate([patches[[0, -1]].ravel(), patches[:, [0, -1]].ravel()]).astype(int)
-    return mask * keep[patches.astype(np.int32, copy=False)], bool(np.delete(keep, at_border).any())
+    at_border = np.concatenate([patches[[0, -1]].ravel(), patches[:, [0, -1]].ravel()])
+    return mask * keep[patches], bool(np.delete(keep, at_border).any())

@@ -61,7 +61,7 @@ def write_evaluation_report(
         facts=facts or {},
         charts=[chart for key in _CURVES if (chart := _curve(curves, key))],
         minutes=max((point.get("minutes") or 0 for point in curves), default=0),
-        cover=(true / max(1, true.sum())).tolist(),
+        cover=(true / true.sum().clip(1)).tolist(),
         confusion=(matrix / np.where(true, true, np.nan)[:, None]).tolist(),
         photos=photos,
         errors=ERRORS,

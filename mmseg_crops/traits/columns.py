@@ -84,4 +84,4 @@ def _without_specks(head: np.ndarray) -> np.ndarray:
     if count == 2:
         return head
     area = stats[:, cv2.CC_STAT_AREA] * (np.arange(count) > 0)
-    return (area >= 0.06 * area.max()).view(np.uint8)[labels]
+    return (area >= 0.06 * area.max()).view(np.uint8)[labels.astype(np.int32, copy=False)]

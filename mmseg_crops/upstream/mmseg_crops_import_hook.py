@@ -9,6 +9,10 @@ import sys
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 
+TYPE_CHECKING = False  # `typing` takes milliseconds to import
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
 
 class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
@@ -30,7 +34,7 @@ class _Loader(SourceFileLoader):
 
 class _Finder:
     def find_spec(
-        self, name: str, path: list[str] | None, target: ModuleType | None = None
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name != "mmseg":
             return None

@@ -54,7 +54,7 @@ def test_a_model_in_training_is_left_as_it_is(disc_model, toy):
 
 def test_threads_that_share_batches_get_their_own_logits(disc_model, toy):
     backend = TorchBackend(load_model_file(disc_model)[0], precision="f32")
-    backend.lanes = 4  # as on a GPU
+    backend.lanes = backend._batch = 4  # as on a GPU
     tiles = [toy.discs((64, 64 if seed % 3 else 96), seed)[0][None] for seed in range(9)]
     with ThreadPoolExecutor(6) as pool:
         together = list(pool.map(backend, tiles))

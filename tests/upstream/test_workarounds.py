@@ -3,6 +3,7 @@
 import pickle
 import sys
 import textwrap
+from importlib.metadata import version
 
 import pytest
 import torch
@@ -19,7 +20,11 @@ PROBE = """
 import sys, types, importlib.machinery as m, importlib.util as u, torch
 if sys.argv[1] == "plugin":
     import mmseg_crops.plugin
-elif u.find_spec("mmcv._ext") is None:
+else:
+    sys.meta_path[:] = [f for f in sys.meta_path if "mmseg_crops_import_hook" not in repr(f)]
+    import mmcv, pkgutil
+    mmcv.__version__, pkgutil.find_loader = "2.1.0", lambda name: None
+if sys.argv[1] == "alone" and u.find_spec("mmcv._ext") is None:
     class Ops(types.ModuleType):
         def __getattr__(self, name):
             if name.startswith("__"): raise AttributeError(name)
@@ -34,6 +39,7 @@ for name in sys.argv[3:]:
     model = init_model(pathlib.Path(mmseg.__file__).parent / ".mim/configs" / name, device="cpu")
     with torch.no_grad():
         found[name] = model(torch.linspace(-2, 2, 3 * 64 * 64).view(1, 3, 64, 64))
+assert ("mmseg_crops" in sys.modules) == (sys.argv[1] == "plugin")
 torch.save(found, sys.argv[2])
 """
 UPSTREAM_CONFIGS = [
@@ -52,11 +58,24 @@ def test_upstreams_models_and_names_are_the_same_with_the_plugin(python, tmp_pat
     assert ours["names"]["CropEMAHead"].startswith("mmseg_crops.")
 
 
-def test_mmcv_2_2_is_accepted(python):
-    code = (
-        "import mmcv; mmcv.__version__ = '2.2.0'; import mmseg_crops.upstream, mmseg; print(mmcv.__version__)"
-    )
-    assert "2.2.0" in python("-c", code)
+#: Without the installed import hook, as when the package is only on PYTHONPATH.
+UNHOOKED = "import sys; sys.meta_path[:] = [f for f in sys.meta_path if 'import_hook' not in repr(f)]; "
+
+
+@pytest.mark.parametrize("start", ["import mmseg.apis", UNHOOKED + "import mmseg_crops.plugin"])
+def test_mmcv_2_2_and_a_python_without_find_loader_are_accepted(python, start):
+    code = f"""{start}
+import mmcv, pkgutil
+from mmcv.utils.ext_loader import check_ops_exist
+from mmengine.utils.dl_utils import mmcv_full_available
+print(mmcv.__version__, check_ops_exist() == mmcv_full_available(), hasattr(pkgutil, "find_loader"))
+"""
+    assert python("-c", code).split()[:3] == [version("mmcv-lite"), "True", "False"]
+
+
+def test_the_import_hook_loads_nothing_and_hides_no_other_refusal(python):
+    assert python("-c", "import sys; print({'mmseg_crops', 'mmcv'} & set(sys.modules))").strip() == "set()"
+    assert "MMCV==3.0.0" in python("-c", "import mmcv; mmcv.__version__ = '3.0.0'; import mmseg", code=1)
 
 
 def test_a_compiled_op_explains_itself():

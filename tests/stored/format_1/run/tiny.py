@@ -51,7 +51,10 @@ optim_wrapper = dict(
     type='CropOptimWrapper')
 param_scheduler = [
     dict(
-        T_max=200, by_epoch=False, eta_min_ratio=0.1,
+        T_max=200,
+        by_epoch=False,
+        end=200,
+        eta_min_ratio=0.1,
         type='CosineAnnealingLR'),
 ]
 randomness = dict(seed=0)

@@ -1,6 +1,7 @@
 """Loader workers, however they are started."""
 
 import multiprocessing
+import sys
 
 import pytest
 from torch.utils.data import DataLoader
@@ -11,7 +12,7 @@ from mmseg_crops.engine.run_config import RunOptions, run_config
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork")
-@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.parametrize("method", ["spawn"] if sys.platform == "win32" else ["fork", "forkserver", "spawn"])
 def test_workers_fill_the_one_photo_cache(toy_data, method):
     dataset = CropDataset(toy_data)
     assert not any(dataset.cache.filled)
@@ -31,7 +32,7 @@ def test_a_spawned_worker_opens_upstreams_data_set(toy_data):
     assert list(loader) == [len(list((toy_data / "img_dir/val").iterdir()))]
 
 
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="has no fork")
+@pytest.mark.skipif(sys.platform == "win32", reason="has no fork")
 def test_training_forks_its_workers_so_that_they_import_nothing(toy_config, toy_data, tmp_path):
     multiprocessing.set_start_method(None, force=True)
     CropRunner.from_cfg(run_config(toy_config, RunOptions(toy_data, tmp_path, iters=1)))

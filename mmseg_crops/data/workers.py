@@ -1,8 +1,7 @@
 """One job over many files, on every core."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 from mmseg_crops.console import track
 from mmseg_crops.cores import usable_cores
@@ -25,12 +24,6 @@ def each[T, R](
 
     def results() -> Iterator[R | DataError]:
         with ThreadPoolExecutor(_THREADS) as pool:
-            running: deque[Future[R | DataError]] = deque()
-            for item in items:
-                running.append(pool.submit(attempt, item))
-                if len(running) > 4 * _THREADS:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
+            yield from pool.map(attempt, items, buffersize=4 * _THREADS)
 
     return zip(items, track(results(), description, len(items)), strict=True)

@@ -49,7 +49,8 @@ def trace(model: nn.Module, stride: int, shape: Shape) -> onnx.ModelProto:
     free = {INPUT: (0, 1, 2), MASK: (0, 1, 2), LOGITS: (0, 2, 3)}
     with torch.no_grad(), warnings.catch_warnings(), _ExactPooling(), _swin_for_any_size(model):
         warnings.simplefilter("ignore")  # the tracer's doubts are settled by running the graph
-        # The TorchScript exporter takes seconds where torch.export takes minutes, and `predict` waits for it.
+        # The TorchScript exporter is deprecated, but torch.export takes seven times as long or more, and
+        # `predict` waits for it.
         torch.onnx.export(
             WholeGraph(model, stride),
             (torch.zeros((1, *shape, 3), dtype=torch.uint8),),

@@ -1,8 +1,7 @@
 """Decoding, inference and writing at the same time. All three release the GIL, so threads suffice."""
 
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import cv2
@@ -11,14 +10,8 @@ import cv2
 def in_order[T, R](job: Callable[[T], R], items: Iterable[T], threads: int, ahead: int = 1) -> Generator[R]:
     """Yield ``job(item)`` for every item, working at most ``ahead`` items a thread beyond the consumer."""
     pool = ThreadPoolExecutor(threads)
-    running: deque[Future[R]] = deque()
     try:
-        for item in items:
-            running.append(pool.submit(job, item))
-            if len(running) > ahead * threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        yield from pool.map(job, items, buffersize=ahead * threads)
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -18,11 +18,12 @@ class Stopwatch(Hook):
     """Notes when each step ends, and stops the run after `steps` of them."""
 
     def __init__(self, steps):
-        self.steps, self.ends = steps, []
+        self.steps, self.ends, self.shapes = steps, [], set()
 
     def after_train_iter(self, runner, batch_idx, data_batch=None, outputs=None):
         outputs["loss"].item()  # waits for a GPU
         self.ends.append(time.perf_counter())
+        self.shapes.add((len(data_batch["inputs"]), *data_batch["inputs"][0].shape[1:]))
         if len(self.ends) == self.steps:
             raise StopIteration
 
@@ -58,10 +59,15 @@ def seconds_a_step(side, config, data, folder, *, batch, crop, steps, device="cp
     options["visualizer.name"] = config
     terms = dict(iters=steps + 1 if finish else 1000, batch=batch, device=device, pretrained="none")
     cfg = run_config(config, RunOptions(data, folder, cfg_options=options, **terms))
+    cfg.pinned = ["batch", "crop"]  # or so short a run would take smaller ones than upstream's side
     if side == "upstream":
         as_upstream(cfg, batch, crop)
     with running_on(device), suppress(StopIteration):
         runner = (Runner if side == "upstream" else CropRunner).from_cfg(cfg)
         runner.register_hook(stopwatch := Stopwatch(None if finish else steps + 1))
         runner.train()
+    if stopwatch.shapes != {(batch, crop, crop)}:
+        raise RuntimeError(
+            f"{side} trained {config} on batches of {stopwatch.shapes}, so times do not compare."
+        )
     return statistics.median(after - before for before, after in pairwise(stopwatch.ends))

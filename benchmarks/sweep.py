@@ -4,13 +4,15 @@
 
 The inputs are the data set's photos, mirrored to make more and enlarged. For 12 classes, each plant is cut
 into 11 rings. Commands are timed whole, start-up included. Run nothing beside it. With `--against`,
-each command runs in turns here and in another environment, such as one with the last release.
+each command runs in turns here and in another environment, such as one with the last release. A shared
+machine's speed drifts, so a command that seems over 10% slower here is timed again in nine pairs.
 """
 
 import argparse
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -40,6 +42,8 @@ CASES = {
     "30_large_2": (30, LARGE, 2),
     "30_large_12": (30, LARGE, 12),
 }
+NEEDED_LATER = ("prepare", "train, 60 steps", "export")
+SLOWER, PAIRS = 1.1, 9
 
 
 def write_inputs(dataset, folder, count, size, classes):
@@ -85,6 +89,11 @@ def run(python, out, *words):
     return done.stdout, round(time.perf_counter() - began, 2)
 
 
+def run_command(python, inputs, out, count, name):
+    """Return a command's seconds. -P keeps the current folder, perhaps a checkout, off the module path."""
+    return run(python, out, "-P", "-m", "mmseg_crops", *commands(inputs, out, count)[name])[1]
+
+
 def in_python(model, inputs):
     """Return the milliseconds of the Python interface, and of the bare work in it."""
     some, predictor = sorted((inputs / "photos").iterdir())[:10], mmseg_crops.load(model)
@@ -110,9 +119,7 @@ def timed(dataset, work, name, pythons, rounds):
             shutil.rmtree(out, ignore_errors=True)
         for command in commands(inputs, inputs, count):
             for side in list(pythons)[:: -1 if turn % 2 else 1]:
-                # -P keeps the current folder, which may be a checkout, off the module path.
-                words = ["-P", "-m", "mmseg_crops", *commands(inputs, outs[side], count)[command]]
-                times[side][command].append(run(pythons[side], outs[side], *words)[1])
+                times[side][command].append(run_command(pythons[side], inputs, outs[side], count, command))
     figures = {}
     for side, out in outs.items():
         model = out / "model.onnx" if count > 1 else "seedling"
@@ -127,6 +134,25 @@ def timed(dataset, work, name, pythons, rounds):
     return ours
 
 
+def rechecked(dataset, work, name, pythons, slow, pairs):
+    """Time the ``slow`` commands afresh, and return the median ratio of each over so many ``pairs``."""
+    (count, size, classes), inputs, ratios = CASES[name], work / name, defaultdict(list)
+    shutil.rmtree(inputs, ignore_errors=True)
+    write_inputs(dataset, inputs, count, size, classes)
+    for command in commands(inputs, inputs, count):
+        for turn in range(pairs if command in slow else int(command in NEEDED_LATER)):
+            seconds = {}
+            for side in list(pythons)[:: -1 if turn % 2 else 1]:
+                out = inputs / side
+                before = set(out.glob("*"))
+                seconds[side] = run_command(pythons[side], inputs, out, count, command)
+                for made in set(out.glob("*")) - before if command in slow and turn + 1 < pairs else ():
+                    shutil.rmtree(made) if made.is_dir() else made.unlink()
+            ratios[command].append(round(seconds["ours"] / seconds["other"], 2))
+    shutil.rmtree(inputs)
+    return {name: {"median": statistics.median(ratios[name]), "pairs": ratios[name]} for name in slow}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
@@ -138,8 +164,10 @@ def main():
     pythons = {"ours": sys.executable} | ({"other": args.against} if args.against else {})
     steps = Steps(args.work / "sweep.json", [args.data.name, args.against, args.rounds])
     for case in args.only or CASES:
-        terms = DataSet.open(args.data), args.work / "sweep", case, pythons, args.rounds
-        steps.once(case, partial(timed, *terms))
+        terms = DataSet.open(args.data), args.work / "sweep", case, pythons
+        ratios = steps.once(case, partial(timed, *terms, args.rounds)).get("seconds_over_others", {})
+        if slow := [command for command, ratio in ratios.items() if ratio > SLOWER]:
+            steps.once(f"{case}, timed again", partial(rechecked, *terms, slow, PAIRS))
     record("sweep", steps.done)
 
 

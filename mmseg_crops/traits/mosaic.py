@@ -146,18 +146,8 @@ class Mosaic:
                 (name, x, y) for name, (x, y) in zip(names, spots, strict=True) if name.isascii()
             ]
         pixels = cover.pixels[:, : len(classes.names)].tolist()
-        return list(
-            map(
-                MappedPlot,
-                layout.labels,
-                pixels,
-                shares.round(3),
-                members,
-                countable,
-                geometries,
-                strict=True,
-            )
-        )
+        columns = layout.labels, pixels, shares.round(3), members, countable, geometries
+        return list(map(MappedPlot, *columns, strict=True))
 
     def _outline(self, polygons: np.ndarray) -> None:
         near = shapely.clip_by_rect(polygons, -10, -10, self.ground.shape[1] + 10, self.ground.shape[0] + 10)

@@ -1,6 +1,7 @@
-"""The parts of packaging that need code: the choice of OpenMMLab builds, ``configs/`` and the import hook."""
+"""The parts of packaging that need code: the choice of OpenMMLab builds, ``configs/``, the import hook and MIM."""
 
 import os
+import shutil
 import site
 import sys
 from importlib.metadata import distributions
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from setuptools import find_namespace_packages, setup
 from setuptools.command.build_py import build_py
+from setuptools.command.egg_info import egg_info
 
 # Each lower bound is a release that the tests have run on.
 REQUIRED = [
@@ -72,6 +74,31 @@ class BuildWithImportHook(build_py):
         top = self.get_finalized_command("install").install_lib if self.editable_mode else self.build_lib
         for suffix in (".py", ".pth"):
             self.copy_file(f"mmseg_crops/upstream/mmseg_crops_import_hook{suffix}", top)
+        self.add_mim_folder()
+
+    def add_mim_folder(self) -> None:
+        """``mim train mmseg_crops`` looks for scripts and configs inside the package."""
+        if not self.editable_mode:
+            shutil.copytree("tools", Path(self.build_lib, "mmseg_crops", ".mim", "tools"), dirs_exist_ok=True)
+            return
+        for name in ("tools", "configs"):
+            link = Path("mmseg_crops", ".mim", name)
+            link.parent.mkdir(exist_ok=True)
+            if not link.is_symlink():
+                try:
+                    link.symlink_to(Path("..", "..", name), target_is_directory=True)
+                except OSError:  # Windows lets few users make links
+                    shutil.copytree(name, link, dirs_exist_ok=True)
+
+
+class EggInfoForMim(egg_info):
+    """MIM joins the first line of ``top_level.txt`` to site-packages, where an editable install has no package."""
+
+    def run(self) -> None:
+        super().run()
+        if "editable_wheel" in self.distribution.commands:
+            names = Path(self.egg_info, "top_level.txt")
+            names.write_text(f"{Path('mmseg_crops').resolve()}\nmmseg_crops\n", encoding="utf-8")
 
 
 config_packages = [
@@ -85,5 +112,5 @@ setup(
     packages=find_namespace_packages(include=["mmseg_crops", "mmseg_crops.*"]) + config_packages,
     package_dir={"mmseg_crops": "mmseg_crops", "mmseg_crops.configs": "configs"},
     package_data={"": ["*.css", "*.html", "*.json", "*.md", "*.onnx", "*.pth", "*.txt", "*.typed", "*.yaml"]},
-    cmdclass={"build_py": BuildWithImportHook},
+    cmdclass={"build_py": BuildWithImportHook, "egg_info": EggInfoForMim},
 )

@@ -15,7 +15,7 @@ from subsets import with_fewer
 
 import mmseg_crops
 from mmseg_crops.data.dataset import DataSet
-from mmseg_crops.engine.run_config import read_config
+from mmseg_crops.engine.config.reading import read_config
 
 LOSS = "model.decode_head.loss_decode"
 ENCODER_RATE = "optim_wrapper.paramwise_cfg.custom_keys.backbone.lr_mult"

@@ -24,7 +24,7 @@ from mmseg_crops.deploy.conversion import mask_agreement
 from mmseg_crops.deploy.description import build_network, describe
 from mmseg_crops.deploy.model_file import save_model_file
 from mmseg_crops.deploy.network import pixel_logits
-from mmseg_crops.engine.run_config import read_config, shipped_configs
+from mmseg_crops.engine.config.reading import read_config, shipped_configs
 from mmseg_crops.imaging.masks import default_palette
 from mmseg_crops.imaging.photos import read_photo
 from mmseg_crops.inference.card import ModelCard, Scale

@@ -10,7 +10,8 @@ from mmengine.runner import Runner
 
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.engine import CropRunner
-from mmseg_crops.engine.run_config import RunOptions, run_config
+from mmseg_crops.engine.config.options import RunOptions
+from mmseg_crops.engine.config.resolve import resolve
 from mmseg_crops.upstream.default_device import running_on
 
 
@@ -30,7 +31,7 @@ class Stopwatch(Hook):
 
 def as_upstream(cfg, batch, crop):
     """Put upstream's defaults in the place of everything but the network, its loss and its optimiser."""
-    root = cfg.pop("data_root")
+    root = cfg.train_dataloader.dataset.data_root
     pipeline = [
         dict(type="LoadImageFromFile"),
         dict(type="LoadAnnotations"),
@@ -58,12 +59,11 @@ def seconds_a_step(side, config, data, folder, *, batch, crop, steps, device="cp
     options = {"train_dataloader.dataset.pipeline.2.size": crop, "log_level": "ERROR"}
     options["visualizer.name"] = config
     terms = dict(iters=steps + 1 if finish else 1000, batch=batch, device=device, pretrained="none")
-    cfg = run_config(config, RunOptions(data, folder, cfg_options=options, **terms))
-    cfg.pinned = ["batch", "crop"]  # or so short a run would take smaller ones than upstream's side
+    cfg = resolve(config, RunOptions(data, folder, cfg_options=options, **terms))
     if side == "upstream":
         as_upstream(cfg, batch, crop)
     with running_on(device), suppress(StopIteration):
-        runner = (Runner if side == "upstream" else CropRunner).from_cfg(cfg)
+        runner = (Runner.from_cfg if side == "upstream" else CropRunner.from_resolved)(cfg)
         runner.register_hook(stopwatch := Stopwatch(None if finish else steps + 1))
         runner.train()
     if stopwatch.shapes != {(batch, crop, crop)}:

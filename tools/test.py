@@ -26,7 +26,7 @@ def parse_args() -> argparse.Namespace:
     parser.add_argument("--show", action="store_true", help="show truth and prediction side by side")
     parser.add_argument("--show-dir", help="save those pictures in this folder")
     parser.add_argument("--wait-time", type=float, default=2, help="seconds that --show waits")
-    parser.add_argument("--tta", action="store_true", help="average over mirror images")
+    parser.add_argument("--tta", action="store_true", help="run the config's tta_pipeline")
     parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: CUDA if it works)")
     parser.add_argument("--import", dest="imports", action="append", default=[], metavar="MODULE")
     parser.add_argument(
@@ -41,32 +41,30 @@ def parse_args() -> argparse.Namespace:
 
 def test(args: argparse.Namespace) -> None:
     import_components(args.imports)
-    from mmengine.dist import is_main_process
+    from mmseg_crops.engine import CropRunner
+    from mmseg_crops.engine.config.options import RunOptions
+    from mmseg_crops.engine.config.resolve import resolve
 
-    from mmseg_crops.engine import CropRunner, CropTestLoop
-    from mmseg_crops.engine.run_config import RunOptions, run_config
-
-    shared = {name: getattr(args, name) for name in ("data", "work_dir", "device", "launcher", "cfg_options")}
-    cfg = run_config(args.config, RunOptions(init=args.checkpoint, **shared))
-    cfg.resume = False
+    changes = dict(args.cfg_options)
     if args.show or args.show_dir:
-        cfg.default_hooks.visualization.update(
-            draw=True, interval=1, show=args.show, wait_time=args.wait_time
+        drawing = dict(
+            type="SegVisualizationHook", draw=True, interval=1, show=args.show, wait_time=args.wait_time
         )
-        cfg.visualizer.update({"save_dir": args.show_dir} if args.show_dir else {})
+        changes |= {f"default_hooks.visualization.{key}": value for key, value in drawing.items()}
+        changes |= {"visualizer.save_dir": args.show_dir} if args.show_dir else {}
+    shared = {name: getattr(args, name) for name in ("data", "work_dir", "device", "launcher", "tta")}
+    cfg = resolve(
+        args.config, RunOptions(init=args.checkpoint, cfg_options=changes, **shared), training=False
+    )
     if args.out:
-        cfg.test_evaluator.update(output_dir=args.out)
-    if args.tta and cfg.test_cfg.get("type") == "CropTestLoop":
-        cfg.test_cfg.tta = True
-    elif args.tta:
-        cfg.test_dataloader.dataset.pipeline = cfg.tta_pipeline
-        cfg.model = dict(cfg.tta_model, module=cfg.model)
+        metrics = cfg.test_evaluator
+        (metrics[0] if isinstance(metrics, list) else metrics).update(output_dir=args.out)
 
-    runner = CropRunner.from_cfg(cfg, training=False)
+    runner = CropRunner.from_resolved(cfg)
     runner.test()
-    if isinstance(runner.test_loop, CropTestLoop) and is_main_process():
-        write_json(Path(runner.work_dir, "test_metrics.json"), runner.test_loop.scores.summary)
-        log.info("%s", as_text(runner.test_loop.scores.summary))
+    for scores in (hook.tested for hook in runner.hooks if getattr(hook, "tested", None)):
+        write_json(Path(runner.work_dir, "test_metrics.json"), scores)
+        log.info("%s", as_text(scores))
 
 
 if __name__ == "__main__":

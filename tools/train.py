@@ -43,8 +43,6 @@ def parse_args() -> argparse.Namespace:
 def main() -> None:
     options = vars(parse_args())
     os.environ.setdefault("LOCAL_RANK", str(options.pop("local_rank")))
-    if options.pop("amp"):
-        options["cfg_options"] = {"optim_wrapper.type": "CropOptimWrapper"} | options["cfg_options"]
     show_notices()
     with exit_on_mistake():
         train(**options, quiet=False)

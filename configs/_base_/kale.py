@@ -11,7 +11,7 @@ recipe = dict(
 )
 budget = dict(max_iters=40_000)
 # For another budget that buys fewer than 10,000 steps of the recipe.
-short = dict(focus=0.7, schedule=dict(decay="cosine", warmup=0.05))
+short = dict(focus=0.7, schedule=dict(decay="cosine", warmup=0.05, norm_momentum=True))
 short_runs = [
     dict(recipe, budget=budget, from_steps=10_000),
     dict(short, working_size=(1024, 768), crop=448, from_steps=3_000),
@@ -29,12 +29,14 @@ train_pipeline = [
     dict(type="GaussianNoise", sigma=8),
     dict(type="PackSegInputs"),
 ]
+# A run sets this Resize to its working size.
 test_pipeline = [
     dict(type="LoadImageFromFile"),
-    dict(type="Resize", scale=recipe["working_size"], keep_ratio=True),
+    dict(type="Resize", scale=recipe["working_size"], keep_ratio=True, interpolation="area"),
     dict(type="LoadAnnotations"),
     dict(type="PackSegInputs"),
 ]
+tta_pipeline = [*test_pipeline[:2], _base_.tta_pipeline[-1]]
 data = dict(type="KaleDataset", data_root="data/kale")
 train_dataloader = dict(
     batch_size=recipe["batch"],

@@ -11,13 +11,14 @@ model = dict(
         std=[58.395, 57.12, 57.375],
         bgr_to_rgb=True,
         size_divisor=32,
+        test_cfg=dict(size_divisor=32),
     ),
     train_cfg=dict(),
     test_cfg=dict(mode="whole"),
 )
 
 train_cfg = dict(type="CropTrainLoop")
-val_cfg = dict(type="CropValLoop")
+val_cfg = dict(type="CropValLoop", try_tiles=True)
 test_cfg = dict(type="CropTestLoop")
 val_evaluator = dict(type="CropMetric")
 test_evaluator = dict(type="CropMetric")
@@ -34,6 +35,24 @@ test_dataloader = dict(
     sampler=dict(type="DefaultSampler", shuffle=False),
     dataset=dict(split="test", test_mode=True),
 )
+
+# `--tta` averages over a photo and its two mirror images.
+tta_model = dict(type="SegTTAModel")
+tta_pipeline = [
+    dict(type="LoadImageFromFile"),
+    dict(
+        type="TestTimeAug",
+        transforms=[
+            [
+                dict(type="RandomFlip", prob=0.0, direction="horizontal"),
+                dict(type="RandomFlip", prob=1.0, direction="horizontal"),
+                dict(type="RandomFlip", prob=1.0, direction="vertical"),
+            ],
+            [dict(type="LoadAnnotations")],
+            [dict(type="PackSegInputs")],
+        ],
+    ),
+]
 
 default_hooks = dict(
     logger=dict(type="LoggerHook", interval=50, log_metric_by_epoch=False),

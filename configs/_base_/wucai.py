@@ -12,7 +12,9 @@ recipe = dict(
 )
 budget = dict(epochs=200 * 5)  # the paper runs 200 epochs over five augmented copies of each photo
 # For another budget that buys fewer than 10,000 steps of the recipe.
-short = dict(squeeze=False, focus=0.7, batch=4, lr=3e-3, schedule=dict(decay="cosine", warmup=0.03))
+short = dict(
+    squeeze=False, focus=0.7, batch=4, lr=3e-3, schedule=dict(decay="cosine", warmup=0.03, norm_momentum=True)
+)
 short_runs = [
     dict(recipe, budget=budget, from_steps=10_000),
     dict(short, crop=256, from_steps=2_000),
@@ -31,12 +33,14 @@ train_pipeline = [
     dict(type="RandomGain", brightness=0.3),
     dict(type="PackSegInputs"),
 ]
+# A run sets this Resize to its working size.
 test_pipeline = [
     dict(type="LoadImageFromFile"),
-    dict(type="Resize", scale=recipe["working_size"], keep_ratio=False),
+    dict(type="Resize", scale=recipe["working_size"], keep_ratio=False, interpolation="area"),
     dict(type="LoadAnnotations"),
     dict(type="PackSegInputs"),
 ]
+tta_pipeline = [*test_pipeline[:2], _base_.tta_pipeline[-1]]
 data = dict(type="WucaiDataset", data_root="data/wucai")
 train_dataloader = dict(
     batch_size=recipe["batch"],

@@ -33,12 +33,14 @@ train_pipeline = [
     dict(type="RandomGain", brightness=0.3, colour=0.08),
     dict(type="PackSegInputs"),
 ]
+# A run sets this Resize to its working size.
 test_pipeline = [
     dict(type="LoadImageFromFile"),
-    dict(type="Resize", scale=(512, 384), keep_ratio=True),  # training sets it to the working size
+    dict(type="Resize", scale=(512, 384), keep_ratio=True, interpolation="area"),
     dict(type="LoadAnnotations"),
     dict(type="PackSegInputs"),
 ]
+tta_pipeline = [*test_pipeline[:2], _base_.tta_pipeline[-1]]
 data = dict(type="CropDataset", data_root="data/crops")
 train_dataloader = dict(batch_size=16, dataset=dict(data, working_size="auto", pipeline=train_pipeline))
 val_dataloader = dict(dataset=dict(data, pipeline=test_pipeline))
@@ -48,6 +50,6 @@ optim_wrapper = dict(
     optimizer=dict(type="AdamW", lr=6e-3, weight_decay=0.02),
     paramwise_cfg=dict(custom_keys={"backbone": dict(lr_mult=0.15)}),
 )
-train_cfg = dict(minutes=10, schedule=dict(decay="cosine", warmup=0.03))
+train_cfg = dict(minutes=10, schedule=dict(decay="cosine", warmup=0.03, norm_momentum=True))
 
 del data, train_pipeline

@@ -14,6 +14,7 @@ from mmseg_crops.console import log
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.data.held_out import showing_held_out_scenes
 from mmseg_crops.data.listing import listing
+from mmseg_crops.datasets.labelled_photos import LabelledPhotos
 from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.files import write_json
 from mmseg_crops.inference.sources import find_sources
@@ -21,7 +22,7 @@ from mmseg_crops.inference.sources import find_sources
 
 def label_by_teacher(
     teacher: str | Path,
-    dataset: DataSet,
+    training: Any,
     unlabelled: Sequence[str | Path],
     out: Path,
     *,
@@ -30,13 +31,15 @@ def label_by_teacher(
     overwrite: bool,
 ) -> Path:
     """Segment the training photos and ``unlabelled`` into ``out``. Return the list of photos and masks."""
+    dataset: DataSet = training.source
     classes = Model(teacher, Runtime(device=device), imports).card.classes
     if classes != dataset.classes:
         raise DataError(
             f"{teacher}: knows the classes {classes}, but {dataset.root} has {dataset.classes}. Train the "
             "teacher on this data set first."
         )
-    photos = [sample.photo for sample in dataset.samples("train")] + _usable(unlabelled, dataset, out)
+    photos = list(dict.fromkeys(sample.photo for sample in LabelledPhotos.of(training).samples))
+    photos += _usable(unlabelled, dataset, out)
     log.info("The teacher labels %d photos.", len(photos))
     options: dict[str, Any] = dict(device=device, imports=imports, mm_per_px=dataset.mm_per_px)
     masks = predict(teacher, photos, out, only="masks", overwrite=overwrite, **options).masks

@@ -1,6 +1,7 @@
 """``train``: a config and a data set to ``model.pth``."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ def train(
     unlabelled: str | Path | Sequence[str | Path] = (),
     cfg_options: Mapping[str, Any] | None = None,
     imports: Sequence[str] = (),
+    amp: bool = False,
     launcher: str = "none",
     quiet: bool = True,
 ) -> Path:
@@ -40,6 +42,7 @@ def train(
         unlabelled: Photos, or folders of them, that only the teacher labels.
         cfg_options: Overrides, such as ``{"optim_wrapper.optimizer.lr": 3e-4}``.
         imports: Modules that register a user's own components.
+        amp: Mixed precision for one of upstream's configs. Ours have it already.
         quiet: Show a progress bar in place of MMEngine's log, which is still written to its file.
     """
     if unlabelled and not teacher:
@@ -48,8 +51,9 @@ def train(
 
     import_components(imports)
     from mmseg_crops.engine import CropRunner
-    from mmseg_crops.engine.run_config import RunOptions, run_config
-    from mmseg_crops.engine.work_folder import BEST
+    from mmseg_crops.engine.config.options import RunOptions
+    from mmseg_crops.engine.config.resolve import resolve
+    from mmseg_crops.engine.work_folder import BEST, REPORT
 
     options = RunOptions(
         data=data,
@@ -64,39 +68,35 @@ def train(
         overwrite=overwrite,
         init=init,
         pretrained=pretrained,
+        amp=amp,
         launcher=launcher,
         cfg_options=dict(cfg_options or {}),
     )
-    cfg = run_config(config, options)
-    cfg.quiet = quiet
-    if teacher:
-        _add_teacher(
-            cfg, teacher, [unlabelled] if isinstance(unlabelled, str | Path) else unlabelled, imports
-        )
-    CropRunner.from_cfg(cfg).train()
+    photos = [unlabelled] if isinstance(unlabelled, str | Path) else unlabelled
+    cfg = resolve(
+        config, options, teacher=partial(_add_teacher, teacher, photos, imports) if teacher else None
+    )
+    CropRunner.from_resolved(cfg, quiet).train()
     best = Path(cfg.work_dir, BEST)
-    if best.exists():  # a config with upstream's own hooks names its files as they do
-        log.info("The best model on val is %s, and its scores are in report.html beside it.", best)
+    if best.with_name(REPORT).exists():
+        log.info("The best model on val is %s, and its scores are in %s beside it.", best, REPORT)
     return best
 
 
 def _add_teacher(
-    cfg: Any, model: str | Path, unlabelled: Sequence[str | Path], imports: Sequence[str]
+    model: str | Path, unlabelled: Sequence[str | Path], imports: Sequence[str], cfg: Any, dataset: Any
 ) -> None:
     from mmseg_crops.api.teacher import label_by_teacher
-    from mmseg_crops.engine.fit import is_ours, use_data_root
-    from mmseg_crops.engine.work_folder import claim
 
-    if not is_ours(cfg):
+    if not getattr(dataset, "is_prepared", False):
         raise UsageError(f"{cfg.filename}: --teacher needs a prepared data set. Add --data DATA.")
     if cfg.launcher != "none":
         raise UsageError(
             "--teacher labels in one process. Run it with --iters 1 and no launcher, then launch the config "
             "that it leaves in the work folder, with another --work-dir."
         )
-    claim(Path(cfg.work_dir), cfg.resume, cfg.overwrite)  # before the labelling, which may take long
-    source, out = use_data_root(cfg).source, Path(cfg.work_dir, "teacher")
+    out = Path(cfg.work_dir, "teacher")
     listed = label_by_teacher(
-        model, source, unlabelled, out, device=cfg.device or "auto", imports=imports, overwrite=cfg.overwrite
+        model, dataset, unlabelled, out, device=cfg.device, imports=imports, overwrite=cfg.overwrite
     )
     cfg.train_dataloader.dataset.model_labelled = str(listed.resolve())

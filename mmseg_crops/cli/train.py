@@ -31,7 +31,8 @@ def command(
         str | None, Option(metavar="D", help="cpu, cuda, cuda:1, mps... Default: CUDA if it works.")
     ] = None,
     batch: Annotated[int | None, Option(metavar="N", help="Crops a step.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Default: 0.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Default: the config's.")] = None,
+    amp: Annotated[bool, Option("--amp", help="Mixed precision for one of upstream's configs.")] = False,
     imports: Imports = None,
 ) -> None:
     """Train a model, and keep the one that scores best on val."""

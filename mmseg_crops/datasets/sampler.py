@@ -11,6 +11,12 @@ from mmseg.registry import DATA_SAMPLERS
 TURN = 32
 
 
+class SeededIndex(int):
+    """An index that any data set takes. A ``CropDataset`` also seeds its augmentation with ``seed``."""
+
+    seed: int
+
+
 @DATA_SAMPLERS.register_module()
 class SeekableSampler:
     """Yields an index and a seed for its augmentation. Both follow from the place in the stream alone.
@@ -18,8 +24,8 @@ class SeekableSampler:
     If the data set asks for ``repeats``, each ``TURN`` photos come that many times before the next ones do.
     """
 
-    def __init__(self, dataset: Sized, seed: int | None = None) -> None:
-        self.size, self.seed = len(dataset), seed or 0
+    def __init__(self, dataset: Sized, shuffle: bool = True, seed: int | None = None) -> None:
+        self.size, self.shuffle, self.seed = len(dataset), shuffle, seed or 0
         self.repeats = getattr(dataset, "repeats", 1)
         #: How many samples all processes together have already had.
         self.start = 0
@@ -27,7 +33,7 @@ class SeekableSampler:
     def __len__(self) -> int:
         return self.size
 
-    def __iter__(self) -> Iterator[tuple[int, int]]:
+    def __iter__(self) -> Iterator[SeededIndex]:
         rank, processes = get_dist_info()
         current = None
         for place in count(self.start + rank, processes):
@@ -37,4 +43,6 @@ class SeekableSampler:
                 order, seeds = random.permutation(self.size), random.integers(2**32, size=self.size)
             first = offset // (TURN * self.repeats) * TURN
             repeat, member = divmod(offset - first * self.repeats, min(TURN, self.size - first))
-            yield int(order[first + member]), (int(seeds[first + member]) + repeat) % 2**32
+            index = SeededIndex(order[first + member] if self.shuffle else first + member)
+            index.seed = (int(seeds[first + member]) + repeat) % 2**32
+            yield index

@@ -8,6 +8,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmseg.registry import TRANSFORMS
 
+from mmseg_crops.errors import UsageError
 from mmseg_crops.imaging.masks import IGNORE
 
 
@@ -49,7 +50,8 @@ class RandomView(BaseTransform):
             )
 
         results["img"] = warp(results["img"], cv2.INTER_LINEAR)
-        results["gt_seg_map"] = warp(results["gt_seg_map"], cv2.INTER_NEAREST)
+        for key in {"gt_seg_map", *results.get("seg_fields", ())}:
+            results[key] = warp(results[key], cv2.INTER_NEAREST)
         results["img_shape"] = (self.size, self.size)
         return results
 
@@ -98,7 +100,9 @@ class GaussianNoise(BaseTransform):
         if np.random.rand() < self.prob:
             random = np.random.default_rng(np.random.randint(2**31))
             noise = random.standard_normal(results["img"].shape, np.float32) * random.uniform(0, self.sigma)
-            results["img"] = cv2.add(results["img"], noise, dtype=cv2.CV_8U)
+            results["img"] = cv2.add(
+                results["img"], noise, dtype=cv2.CV_8U if results["img"].itemsize == 1 else cv2.CV_32F
+            )
         return results
 
 
@@ -120,6 +124,10 @@ class RandomPaste(BaseTransform):
         self.plants, self.mosaic, self.degrees, self.zoom = plants, mosaic, degrees, zoom
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        if "other_photo" not in results:
+            raise UsageError(
+                "RandomPaste gets its other photos from a CropDataset. Use one, or remove the step."
+            )
         size = len(results["gt_seg_map"])
         view = RandomView(size, self.degrees, self.zoom, focus=0.8)
         if np.random.rand() < self.mosaic:

@@ -1,6 +1,7 @@
 """Write a model as one ONNX file, and prove that the file computes what PyTorch does."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,16 +54,16 @@ def convert(model: nn.Module, card: ModelCard) -> Graph:
     unit = max(card.stride, 32)
     # Odd and even multiples of the stride, no multiple at all, upright and lying, and the smallest of all.
     others = [(5 * unit, 2 * unit), (3 * unit - 7, 7 * unit - 12), (unit, unit)]
-    try:
-        proto = trace(model, card.stride, (3 * unit, 4 * unit))
-        session = _session(proto.SerializeToString())
-        if all(_handles(session, model, card, probe_photos(1, shape)) for shape in others):
-            return Graph(proto, card, None, _handles(session, model, card, probe_photos(2, others[0])))
-    except Exception:  # some networks take one size only; if that is not the cause, it shows again below
-        pass
+    if not card.window or card.stride < min(card.window):
+        # Some networks take one size only. If that is not the cause, it shows again below.
+        with suppress(Exception):
+            proto = trace(model, card, (3 * unit, 4 * unit))
+            session = _session(proto.SerializeToString())
+            if all(_handles(session, model, card, probe_photos(1, shape)) for shape in others):
+                return Graph(proto, card, None, _handles(session, model, card, probe_photos(2, others[0])))
     fixed = card.window or card.scale.working_shape
     try:
-        proto = trace(model, card.stride, fixed)
+        proto = trace(model, card, fixed)
         session = _session(proto.SerializeToString())
     except Exception as error:  # the exporter and the runtime raise all kinds
         raise ConversionError(f"it does not export to ONNX ({first_line(error)})") from error
@@ -133,7 +134,7 @@ def _run(session: Any, photos: np.ndarray) -> list[np.ndarray]:
 
 def _reference(model: nn.Module, card: ModelCard, photos: np.ndarray) -> np.ndarray:
     with torch.no_grad():
-        return WholeGraph(model, card.stride).logits(torch.tensor(photos)).numpy()
+        return WholeGraph(model, card).logits(torch.tensor(photos)).numpy()
 
 
 def _handles(session: Any, model: nn.Module, card: ModelCard, photos: np.ndarray) -> bool:

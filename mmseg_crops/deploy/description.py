@@ -37,6 +37,20 @@ def describe(config: Any) -> Any:
     return config
 
 
+def with_registered_names(config: Any) -> Any:
+    """Give upstream's and PyTorch's classes their registered names, where a config imports them instead."""
+    if isinstance(config, list | tuple):
+        return (list if isinstance(config, list) else tuple)(map(with_registered_names, config))
+    if not isinstance(config, dict):
+        return config
+    named = {key: with_registered_names(value) for key, value in config.items()}
+    if re.fullmatch(r"(mmseg|mmcv|mmengine|torch)(\.\w+){2,}", str(named.get("type"))):
+        name = named["type"].rpartition(".")[2]
+        layers = MODELS.parent.module_dict.items() if named["type"].startswith("torch.nn") else ()
+        named["type"] = next((alias for alias, layer in layers if layer.__name__ == name), name)
+    return named
+
+
 def _entries(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         for name, item in value.items():

@@ -1,5 +1,8 @@
 """The precision and the memory layout in which a device is fast and right."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 
 from mmseg_crops.console import log
@@ -39,3 +42,15 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
 def memory_format(device: torch.device) -> torch.memory_format:
     """Return channels-last, except on Apple's GPU, whose batch norm has given wrong gradients in it."""
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
+def in_any_layout[T](model: Any, run: Callable[[], T]) -> T:
+    """Run a network. One whose ``view`` calls fail in channels-last gets the plain layout from then on."""
+    try:
+        return run()
+    except RuntimeError as error:
+        if "view size is not compatible" not in str(error) or getattr(model, "plain_layout", False):
+            raise
+    model.plain_layout = True
+    torch.nn.Module.to(model, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    return run()

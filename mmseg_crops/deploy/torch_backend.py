@@ -1,9 +1,7 @@
-"""PyTorch as the predictor's backend: for GPUs, for validation, and for models that do not convert."""
+"""PyTorch as the predictor's backend: for GPUs, and for models that do not convert."""
 
 import threading
-from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -11,7 +9,7 @@ from torch import nn
 
 from mmseg_crops.console import log
 from mmseg_crops.deploy.allocator import keep_freed_memory
-from mmseg_crops.deploy.network import pixel_logits
+from mmseg_crops.deploy.network import evaluating, pixel_logits
 from mmseg_crops.deploy.precision import DTYPES, autocast, fastest_precision, memory_format, working_precision
 from mmseg_crops.errors import UsageError, is_out_of_memory
 from mmseg_crops.inference.card import Shape
@@ -127,7 +125,7 @@ class TorchBackend:
         photos = torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2)
         photos = photos.contiguous(memory_format=memory_format(self.device))  # channels-last needs no copy
         # Not `inference_mode`: a tensor that a layer caches here may be used in training afterwards.
-        with torch.no_grad(), _evaluating(self.model), autocast(self.device, self.precision):
+        with torch.no_grad(), evaluating(self.model), autocast(self.device, self.precision):
             logits = pixel_logits(self.model, photos)[:count]
         if self.precision == "f16" and not logits.isfinite().all():
             # Some cards get it wrong, and a model trained in bf16 or f32 may overflow it.
@@ -135,15 +133,3 @@ class TorchBackend:
             self._set_precision("f32")
             return self._forward(batch, count)
         return logits.contiguous().cpu().numpy()
-
-
-@contextmanager
-def _evaluating(model: nn.Module) -> Iterator[None]:
-    training = [module for module in model.modules() if module.training] if model.training else []
-    for module in training:
-        module.training = False
-    try:
-        yield
-    finally:
-        for module in training:
-            module.training = True

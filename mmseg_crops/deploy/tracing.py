@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from mmseg_crops.deploy.network import pixel_logits
-from mmseg_crops.inference.card import Shape
+from mmseg_crops.inference.card import ModelCard, Shape
 from mmseg_crops.inference.onnx_file import INPUT, LOGITS, MASK
 
 OPSET = 17
@@ -23,9 +23,9 @@ OPSET = 17
 class WholeGraph(nn.Module):
     """Everything between a decoded photo and its mask."""
 
-    def __init__(self, model: nn.Module, stride: int) -> None:
+    def __init__(self, model: nn.Module, card: ModelCard) -> None:
         super().__init__()
-        self.model, self.stride = model, stride
+        self.model, self.stride, self.pad_colour = model, card.stride, card.pad_colour
         self.eval()
 
     def forward(self, photo: Tensor) -> tuple[Tensor, Tensor]:
@@ -39,20 +39,25 @@ class WholeGraph(nn.Module):
         below, right = (
             (side + self.stride - 1) // self.stride * self.stride - side for side in (height, width)
         )
-        padded = F.pad(photo.float().permute(0, 3, 1, 2), (0, right, 0, below), mode="replicate")
-        return pixel_logits(self.model, padded)[:, :, :height, :width]
+        x = photo.float().permute(0, 3, 1, 2)
+        if self.pad_colour:
+            colour = torch.tensor(self.pad_colour, dtype=x.dtype)[:, None, None]
+            x = F.pad(x - colour, (0, right, 0, below)) + colour
+        else:
+            x = F.pad(x, (0, right, 0, below), mode="replicate")
+        return pixel_logits(self.model, x)[:, :, :height, :width]
 
 
-def trace(model: nn.Module, stride: int, shape: Shape) -> onnx.ModelProto:
+def trace(model: nn.Module, card: ModelCard, shape: Shape) -> onnx.ModelProto:
     """Trace at ``shape``, leaving batch, height and width free. Whether they really are must be checked."""
     file = io.BytesIO()
     free = {INPUT: (0, 1, 2), MASK: (0, 1, 2), LOGITS: (0, 2, 3)}
-    with torch.no_grad(), warnings.catch_warnings(), _ExactPooling(), _swin_for_any_size(model):
+    with torch.no_grad(), warnings.catch_warnings(), _ExactEquals(), _swin_for_any_size(model):
         warnings.simplefilter("ignore")  # the tracer's doubts are settled by running the graph
         # The TorchScript exporter is deprecated, but torch.export takes seven times as long or more, and
         # `predict` waits for it.
         torch.onnx.export(
-            WholeGraph(model, stride),
+            WholeGraph(model, card),
             (torch.zeros((1, *shape, 3), dtype=torch.uint8),),
             file,  # type: ignore[arg-type]
             dynamo=False,
@@ -79,12 +84,33 @@ def declare_sizes(graph: onnx.ModelProto, classes: int, fixed_shape: Shape | Non
         value.CopyFrom(onnx.helper.make_tensor_value_info(value.name, kind, shape))
 
 
-class _ExactPooling(TorchFunctionMode):
-    """Exact equals of the pooling functions that do not export."""
+class _ExactEquals(TorchFunctionMode):
+    """Exact equals of the functions that do not export."""
 
     def __torch_function__(self, func: Callable, types: Any, args: Sequence = (), kwargs: Any = None) -> Any:
         equals: dict[Callable, Callable] = {F.adaptive_avg_pool2d: _adaptive_average, F.max_unpool2d: _unpool}
+        if func is F.interpolate and (kwargs or {}).get("antialias"):
+            func = _antialiased
         return equals.get(func, func)(*args, **(kwargs or {}))
+
+
+def _antialiased(x: Tensor, size: Any, scale_factor: Any, mode: str, **_: Any) -> Tensor:
+    """Two matrix products give PyTorch's antialiased resize, with which ViTs fit their position embeddings."""
+    if size is None:
+        factors = scale_factor if isinstance(scale_factor, tuple | list) else (scale_factor, scale_factor)
+        size = [int(side * factor) for side, factor in zip(x.shape[2:], factors, strict=True)]
+    height, width = size if isinstance(size, tuple | list) else (size, size)
+    return _filter_weights(x.shape[2], height, mode) @ x @ _filter_weights(x.shape[3], width, mode).T
+
+
+def _filter_weights(length: int, resized: int, mode: str) -> Tensor:
+    """Return the resized×length matrix of a triangle or cubic filter, which widens as an axis shrinks."""
+    step = torch.as_tensor(length).float() / resized
+    centres = (torch.arange(resized)[:, None] + 0.5) * step
+    d = ((torch.arange(length) + 0.5 - centres) / step.clamp(min=1)).abs()
+    cubic = torch.where(d < 1, (1.5 * d - 2.5) * d * d + 1, (((5 - d) * d - 8) * d + 4) / 2 * (d < 2))
+    weights = cubic if mode == "bicubic" else (1 - d).clamp(min=0)
+    return weights / weights.sum(1, keepdim=True)
 
 
 def _unpool(x: Tensor, indices: Tensor, kernel_size: Any, output_size: Any = None, **_: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""Keeps ``model.pth`` (the best on ``val``) and ``last.pth`` (to resume from), and restores a run."""
+"""Keeps ``model.pth`` (the best on ``val``) and ``last.pth`` (to resume from), under any loop and metric."""
 
 import math
 import time
@@ -7,19 +7,25 @@ from typing import Any
 
 import torch
 from mmengine.dist import is_main_process
-from mmengine.hooks import Hook
+from mmengine.hooks import CheckpointHook
+from mmengine.runner import BaseLoop, EpochBasedTrainLoop, find_latest_checkpoint
 from mmseg.registry import HOOKS
 
 from mmseg_crops.console import log
 from mmseg_crops.deploy.description import check_description, describe
-from mmseg_crops.deploy.model_file import load_strictly, save_model_file
-from mmseg_crops.engine import work_folder
-from mmseg_crops.engine.param_groups import align_schedulers
-from mmseg_crops.engine.train_loop import CropTrainLoop
-from mmseg_crops.engine.tuning import bare
-from mmseg_crops.engine.warm_start import start_from
+from mmseg_crops.deploy.model_file import model_meta, weights_of
+from mmseg_crops.deploy.pipeline import segmentor_of
+from mmseg_crops.deploy.precision import DTYPES
+from mmseg_crops.deploy.tensor_file import write_tensor_file
+from mmseg_crops.engine import resuming, work_folder
+from mmseg_crops.engine.checkpoint_loading import load_to_score, load_to_train, read_checkpoint
+from mmseg_crops.engine.loop_state import clock_of
+from mmseg_crops.engine.run_card import card_of, crop_of, recorded_pipeline
+from mmseg_crops.engine.split_scores import Entry, SplitScores
+from mmseg_crops.engine.tile_trial import choose_tiles
+from mmseg_crops.engine.tuning import bare, device_of, require_classes, require_memory, skip_pretrained
 from mmseg_crops.engine.work_folder import BEST, LAST, METRICS, REPORT, RESULTS
-from mmseg_crops.engine.worst_photos import Entry
+from mmseg_crops.errors import CropsError, UsageError
 from mmseg_crops.imaging.files import write_json
 from mmseg_crops.report.evaluation import WorstPhoto, write_evaluation_report
 
@@ -30,102 +36,171 @@ _ENOUGH_TO_RANK, _COLLAPSE = 20, 0.2
 
 
 @HOOKS.register_module()
-class CropCheckpointHook(Hook):
-    """Saves every ``seconds``, or every ``interval`` steps if given, and after each validation."""
+class CropCheckpointHook(CheckpointHook):
+    """Takes the arguments of ``CheckpointHook``, whose files it writes too if given ``interval`` or ``save_best``.
 
-    priority = "VERY_LOW"
+    Args:
+        seconds: Between two saves of ``last.pth``. It is also saved at each ``interval`` and validation.
+    """
 
-    def __init__(self, seconds: float = 60, interval: int | None = None) -> None:
-        self.seconds, self.interval = seconds, interval
+    def __init__(
+        self, seconds: float = 60, interval: int | None = None, by_epoch: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(interval or -1, by_epoch, **{"save_last": bool(interval and interval > 0)} | kwargs)
+        if self.args:
+            raise UsageError(f"{next(iter(self.args))} is no argument of CropCheckpointHook. Remove it.")
+        self.seconds = seconds
         self.best: dict[str, Any] | None = None  # metrics.json of model.pth
         self.curves: list[dict[str, float]] = []
+        #: The scores of the last test, in the form of ``metrics.json``.
+        self.tested: dict[str, Any] = {}
         self._losses: list[float] = []
         self._worst: list[Entry] = []
-        self._next_save = 0.0
         self._resumed: dict[str, Any] | None = None
-        self._training = False
+        self._meta: dict[str, Any] = {}
+        self._training, self._finite = False, True
 
     def before_run(self, runner: Any) -> None:
-        if not isinstance(runner._train_loop, CropTrainLoop):
+        if self._meta:  # the run that this hook has seen train now scores its own model
             return
-        self.folder, self.model_cfg = Path(runner.work_dir), runner.cfg.to_dict()["model"]
-        check_description(describe(self.model_cfg), runner.cfg.filename or "config", {})
-        work_folder.claim(self.folder, runner._resume, runner.cfg.get("overwrite", False))
-        self.identity = work_folder.identity(self.model_cfg, runner.train_dataloader.dataset)
+        if isinstance(runner._train_loop, BaseLoop):
+            self._before_training(runner)
+        elif runner._load_from:
+            loop = runner._test_loop if isinstance(runner._test_loop, BaseLoop) else runner._val_loop
+            load_to_score(runner, loop.dataloader.dataset.metainfo["classes"])
+            runner._has_loaded = True
+
+    def _before_training(self, runner: Any) -> None:
+        cfg, model, dataset = runner.cfg, bare(runner.model), runner.train_dataloader.dataset
+        self.folder, self.classes = Path(runner.work_dir), tuple(dataset.metainfo["classes"])
+        self._recorded = dict(
+            model=segmentor_of(cfg.to_dict()), test_pipeline=describe(recorded_pipeline(cfg, dataset))
+        )
+        check_description(describe(self._recorded["model"]), cfg.filename or "config", {})
+        require_classes(model, self.classes)
+        work_folder.claim(self.folder, runner._resume, cfg.get("overwrite", False))
+        card = card_of(cfg, dataset, model)
+        self._meta = model_meta(self._recorded, card)
+        if device_of(model).type == "cpu":
+            pixels = (runner.train_dataloader.batch_size or 1) * math.prod(
+                crop_of(cfg) or card.scale.working_shape
+            )
+            require_memory(model, pixels, DTYPES[getattr(runner.optim_wrapper, "precision", "f32")])
+        scored = [runner.val_dataloader.dataset] if runner.val_loop else []
+        self.identity = work_folder.identity(self._recorded["model"], dataset, *scored)
         self._resumed = work_folder.last_checkpoint(self.folder) if runner._resume else None
         if self._resumed:
             work_folder.require_same(self.folder, self._resumed["training"]["identity"], self.identity)
+            resuming.restore_notes(runner, self._resumed["training"])
+        elif runner._resume and (latest := find_latest_checkpoint(runner.work_dir)):
+            runner._load_from = latest  # a run's own checkpoint wins over the model that it started from
+        by_upstream = not self._resumed and runner._resume and runner._load_from
+        # Upstream resumes from its own checkpoints. All others are loaded strictly, in `before_train`.
+        self._loads = runner._has_loaded = not (
+            by_upstream and "optimizer" in read_checkpoint(runner._load_from)
+        )
         if self._resumed or runner._load_from:
-            bare(runner.model).init_cfg = None  # pretrained weights would be downloaded for nothing
-        runner._has_loaded = True  # `before_train` loads, since the runner would let `load_from` win
+            skip_pretrained(model)
 
     def before_train(self, runner: Any) -> None:
-        self._training, model = True, bare(runner.model)
-        self._next_save = time.monotonic() + self.seconds
+        super().before_train(runner)
+        self._training, self._began = True, time.monotonic()
         if self._resumed:
-            state, weights = self._resumed["training"], self._resumed["state_dict"]
-            load_strictly(model, weights, self.folder / LAST)
-            runner.optim_wrapper.load_state_dict(state["optimizer"])
-            for scheduler, saved in zip(runner.param_schedulers or [], state["schedulers"], strict=False):
-                scheduler.load_state_dict(saved)
-            align_schedulers(runner.param_schedulers or [])
-            runner.train_loop.load_state_dict(state["loop"])
-            runner.optim_wrapper.initialize_count_status(model, runner.iter, runner.max_iters)
-            self.best, self.curves = state["best"], state["curves"]
+            state = self._resumed["training"]
+            resuming.restore_training(runner, self._resumed, self.folder / LAST)
+            self.best, self.curves, self._resumed = state["best"], state["curves"], None
             self._worst = [
                 (name, score, a.numpy(), b.numpy(), c.numpy()) for name, score, a, b, c in state["worst"]
             ]
-            self._resumed = None
+            self._began -= 60 * self.curves[-1]["minutes"] if self.curves else 0
             log.info(
                 "Resuming at step %d, %.0f%% of the budget",
                 runner.iter,
-                100 * runner.train_loop.clock.progress,
+                100 * clock_of(runner.train_loop).progress,
             )
-        elif runner._load_from:
-            start_from(model, Path(runner._load_from), runner.train_loop.card.classes)
+        elif runner._load_from and self._loads:
+            load_to_train(runner, self.classes)
+        self._first_step = self._saved_step = runner.iter
+        self._next_save = time.monotonic() + self.seconds
+
+    def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
+        # Upstream resumes a run in epochs only at the start of one.
+        can_resume = batch_idx == 0 or not isinstance(runner.train_loop, EpochBasedTrainLoop)
+        at_interval = self.interval > 0 and not self.by_epoch and runner.iter % self.interval == 0
+        if (
+            can_resume
+            and runner.iter != self._saved_step
+            and (at_interval or time.monotonic() >= self._next_save)
+        ):
+            self._save_last(runner)
 
     def after_train_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
+        if runner.iter == self._first_step and is_main_process():  # only a run that trains replaces results
+            for name in (REPORT,) if runner.iter else RESULTS:
+                (self.folder / name).unlink(missing_ok=True)
+        super().after_train_iter(runner, batch_idx, data_batch, outputs)
         self._losses.append(outputs["loss"].item())
+        self._finite = math.isfinite(self._losses[-1])
         if len(self._losses) >= runner.max_iters / _CURVE_POINTS:
             rate = runner.optim_wrapper.param_groups[-1]["lr"]
-            self._plot(runner, runner.iter + 1, loss=sum(self._losses) / len(self._losses), lr=rate)
+            self._plot(runner.iter + 1, loss=sum(self._losses) / len(self._losses), lr=rate)
             self._losses.clear()
 
-    def between_steps(self, runner: Any) -> None:
-        if runner.iter == 1 and is_main_process():  # only a run that really trains replaces an earlier one
-            for name in RESULTS if self.best is None else (REPORT,):
-                (self.folder / name).unlink(missing_ok=True)
-        due = runner.iter % self.interval == 0 if self.interval else time.monotonic() >= self._next_save
-        if due and runner.train_loop.clock.progress < 1:
-            self._save_last(runner)
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        """Make upstream's checkpoints model files too."""
+        checkpoint["meta"] |= {
+            key: value for key, value in self._meta.items() if key not in checkpoint["meta"]
+        }
 
     def before_val(self, runner: Any) -> None:
         # The last validation may be long, and a stop during it should not cost the last minute's steps.
         if (
             self._training
-            and runner.train_loop.clock.progress >= 1
-            and runner.train_loop.clock.spent > self.seconds
+            and (clock := clock_of(runner.train_loop)).progress >= 1
+            and clock.spent > self.seconds
         ):
             self._save_last(runner)
 
+    def before_val_epoch(self, runner: Any) -> None:
+        if self._training:
+            # Taken now, while a hook such as `EMAHook` has put its own weights in.
+            self._scored, self._scores = weights_of(bare(runner.model)), SplitScores(runner.val_loop, "val")
+
+    def after_val_iter(
+        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        if self._training:
+            self._scores.add(outputs)
+
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
-        if not (self._training and is_main_process()):
+        if not self._training:
             return
-        scores = runner.val_loop.scores
-        self._plot(runner, runner.iter, mIoU=metrics["mIoU"])
-        trusted = runner.train_loop.clock.progress >= 1 and scores.summary["images"] < _ENOUGH_TO_RANK
-        if self.best is None or metrics["mIoU"] > self.best["mIoU"] - (_COLLAPSE if trusted else 0):
-            self.best = scores.summary | {"step": runner.iter}
-            save_model_file(self.folder / BEST, bare(runner.model), self.model_cfg, scores.card)
-            write_json(self.folder / METRICS, self.best)
-            self._worst = scores.worst.entries
+        super().after_val_epoch(runner, metrics)
+        if (summary := self._scores.summary()) and summary["mIoU"] is not None:
+            self._plot(runner.iter, mIoU=summary["mIoU"])
+            trusted = clock_of(runner.train_loop).progress >= 1 and summary["images"] < _ENOUGH_TO_RANK
+            better = self.best is None or summary["mIoU"] > self.best["mIoU"] - (_COLLAPSE if trusted else 0)
+            if better and self._finite:
+                write_tensor_file(self.folder / BEST, {"meta": self._meta, "state_dict": self._scored})
+                self._keep(summary | {"step": runner.iter}, self._scores)
+        del self._scored
         self._save_last(runner)
 
     def after_train(self, runner: Any) -> None:
+        super().after_train(runner)
+        if getattr(runner.val_loop, "try_tiles", False) and (
+            won := choose_tiles(runner, self._recorded, self.best)
+        ):
+            self._keep(*won)
+            self._save_last(runner)
         self._training = False
-        if is_main_process() and self.best:
+        if not is_main_process():
+            return
+        if runner.iter != self._saved_step:
+            self._save_last(runner)
+        if self.best:
             facts = {"Config": Path(runner.cfg.filename or "").stem, "Best step": self.best["step"]}
             worst = [WorstPhoto(*entry) for entry in self._worst]
             write_evaluation_report(
@@ -136,28 +211,51 @@ class CropCheckpointHook(Hook):
                 worst=worst,
                 facts=facts,
             )
+        elif self._finite:  # nothing was validated, so the finished model is the only one
+            write_tensor_file(
+                self.folder / BEST, {key: self._checkpoint(runner)[key] for key in ("meta", "state_dict")}
+            )
+        else:
+            raise CropsError(
+                "Training diverged: its last loss is not a number. Lower optim_wrapper.optimizer.lr."
+            )
 
-    def _plot(self, runner: Any, step: int, **values: float) -> None:
+    def before_test_epoch(self, runner: Any) -> None:
+        self._scores = SplitScores(runner.test_loop, "test")
+
+    def after_test_iter(
+        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        self._scores.add(outputs)
+
+    def after_test_epoch(self, runner: Any, metrics: Any = None) -> None:
+        self.tested = self._scores.summary()
+
+    def _keep(self, summary: dict[str, Any], scores: SplitScores) -> None:
+        self.best, self._worst = summary, scores.worst()
+        write_json(self.folder / METRICS, summary)
+
+    def _plot(self, step: int, **values: float) -> None:
         if all(map(math.isfinite, values.values())):
-            self.curves.append({"step": step, "minutes": runner.train_loop.clock.spent / 60, **values})
+            self.curves.append({"step": step, "minutes": (time.monotonic() - self._began) / 60, **values})
+
+    def _checkpoint(self, runner: Any) -> dict[str, Any]:
+        content = {"meta": dict(self._meta), "state_dict": weights_of(bare(runner.model))}
+        runner.call_hook("before_save_checkpoint", checkpoint=content)
+        return content
 
     def _save_last(self, runner: Any) -> None:
-        loop = runner.train_loop
-        if not (is_main_process() and loop.finite):
+        if not (is_main_process() and self._finite):
             return
         began = time.monotonic()
-        state = {
+        state = resuming.training_state(runner) | {
             "identity": self.identity,
-            "seed": runner.seed,
-            "fitted": runner.cfg.to_dict().get("fitted"),
-            "loop": loop.state_dict(),
-            "optimizer": runner.optim_wrapper.state_dict(),
-            "schedulers": [scheduler.state_dict() for scheduler in runner.param_schedulers or []],
             "best": self.best,
             "curves": self.curves,
             "worst": [(name, score, *map(torch.tensor, pictures)) for name, score, *pictures in self._worst],
         }
-        save_model_file(self.folder / LAST, bare(runner.model), self.model_cfg, loop.card, training=state)
+        write_tensor_file(self.folder / LAST, self._checkpoint(runner) | {"training": state})
         for draft in self.folder.glob(".draft-*"):  # left by a run that was killed
             draft.unlink()
+        self._saved_step = runner.iter
         self._next_save = time.monotonic() + max(self.seconds, 50 * (time.monotonic() - began))

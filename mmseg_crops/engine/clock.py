@@ -8,6 +8,9 @@ from mmengine.dist import broadcast_object_list
 
 from mmseg_crops.errors import UsageError
 
+#: The length of a run in minutes, until its first step has been timed.
+_UNTIMED = 10**9
+
 
 def shared_time() -> float:
     """Return rank 0's time. Every decision follows from it, so all processes decide alike."""
@@ -40,15 +43,25 @@ class Clock:
     def progress(self) -> float:
         if self.seconds is None:
             return min(1.0, self.step / (self.steps or 1))
-        return min(1.0, self.spent / max(self.seconds - self.reserve, self.seconds / 2))
+        return min(1.0, self.spent / self._training_seconds)
 
     @property
     def expected_steps(self) -> int:
         """The length of the run: exact for a budget in steps, else at the present pace."""
         if self.seconds is None:
             return self.steps or 1
-        left = max(0.0, self.seconds - self.reserve - self.spent)
-        return self.step + 1 + (int(left / self.pace) if self.pace else 0)
+        if not self.pace:
+            return _UNTIMED
+        return self.step + 1 + int(max(0.0, self._training_seconds - self.spent) / self.pace)
+
+    @property
+    def _training_seconds(self) -> float:
+        seconds = self.seconds or 0.0
+        return max(seconds - self.reserve, seconds / 2)
+
+    def finish(self) -> None:
+        """Count what is left of the minutes as spent, since it is less than a step."""
+        self.spent = max(self.spent, self._training_seconds)
 
 
 @dataclass(frozen=True)
@@ -58,6 +71,8 @@ class Schedule:
     decay: str = "constant"
     warmup: float = 0.0
     final: float = 0.01
+    #: Lower batch norm's momentum with the rate, to a fifth at most. Small batches gain from the longer mean.
+    norm_momentum: bool = False
 
     def __post_init__(self) -> None:
         if self.decay not in ("constant", "exponential", "cosine"):

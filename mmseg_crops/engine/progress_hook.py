@@ -11,6 +11,7 @@ from mmengine.hooks import Hook
 from mmseg.registry import HOOKS
 
 from mmseg_crops.console import log, progress_bar
+from mmseg_crops.engine.loop_state import clock_of
 
 
 @HOOKS.register_module()
@@ -26,17 +27,20 @@ class ProgressHook(Hook):
     @master_only
     def before_train(self, runner: Any) -> None:
         self.bar = self.screen.enter_context(progress_bar())
-        self.task = self.bar.add_task("Training", total=1, completed=runner.train_loop.clock.progress)
+        self.task = self.bar.add_task("Training", total=1, completed=clock_of(runner.train_loop).progress)
 
     @master_only
-    def between_steps(self, runner: Any) -> None:
-        clock = runner.train_loop.clock
-        state = f"step {clock.step}, loss {runner.message_hub.get_scalar('train/loss').mean(20):.3f}"
+    def after_train_iter(
+        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        clock = clock_of(runner.train_loop)
+        state = f"step {clock.step + 1}, loss {runner.message_hub.get_scalar('train/loss').mean(20):.3f}"
         self.bar.update(self.task, completed=clock.progress, description=f"Training: {state}")
         if not sys.stderr.isatty() and clock.step > 1 and time.monotonic() >= self._next_line:
-            left = timedelta(seconds=round((clock.expected_steps - clock.step) * clock.pace + clock.reserve))
+            pace = clock.pace or runner.message_hub.get_scalar("train/time").mean(20)
+            left = timedelta(seconds=round((clock.expected_steps - clock.step) * pace + clock.reserve))
             log.info("%3.0f%%  %s, %s left", 100 * clock.progress, state, left)
-            self._next_line = time.monotonic() + max(10, clock.spent / 10)
+            self._next_line = time.monotonic() + max(10, clock.step * pace / 10)
 
     @master_only
     def before_val(self, runner: Any) -> None:
@@ -44,4 +48,6 @@ class ProgressHook(Hook):
 
     @master_only
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
-        log.info("Step %d: mIoU %.4f on val", runner.iter, metrics["mIoU"])
+        for name, value in (metrics or {}).items():
+            if name.endswith("mIoU"):
+                log.info("Step %d: %s %.4f on val", runner.iter, name, value)

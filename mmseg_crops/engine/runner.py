@@ -1,66 +1,50 @@
-"""MMEngine's runner, with the config fitted first and the CPU treated as a device like any other."""
+"""MMEngine's runner, with the config resolved first and the CPU treated as a device like any other."""
 
-import copy
 import io
 import logging
 import os
-from pathlib import Path
 from typing import Any, cast
+from urllib.error import URLError
 
-import torch
 from mmengine.config import Config
-from mmengine.dist import init_dist, is_distributed, is_main_process, master_only
 from mmengine.model import revert_sync_batchnorm
 from mmengine.runner import Runner
 from mmseg.registry import RUNNERS
 from torch import nn
 
 from mmseg_crops.console import log, show_notices
-from mmseg_crops.deploy.description import build_network, describe
-from mmseg_crops.deploy.device import choose_device
 from mmseg_crops.engine import work_folder
-from mmseg_crops.engine.fit import fit_to_budget, fit_to_data, is_ours
+from mmseg_crops.engine.config.checks import refusing
+from mmseg_crops.engine.config.resolve import resolve_loaded
 from mmseg_crops.engine.optim_wrapper import CropOptimWrapper
 from mmseg_crops.engine.param_groups import align_schedulers
 from mmseg_crops.engine.progress_hook import ProgressHook
-from mmseg_crops.engine.tuning import tune
-from mmseg_crops.errors import CropsError, UsageError
-from mmseg_crops.imaging.files import whole_file
+from mmseg_crops.engine.tuning import explained_step_failures, tune
+from mmseg_crops.errors import DataError
 from mmseg_crops.upstream import distributed
 from mmseg_crops.upstream.default_device import running_on
-
-#: Keys that describe one call on one machine. The dumped config leaves them out, so that it travels.
-_OF_THIS_CALL = ("work_dir", "resume", "overwrite", "launcher", "device", "quiet", "fitted")
 
 
 @RUNNERS.register_module()
 class CropRunner(Runner):
-    """Upstream's ``train.py`` finds it through the config's ``runner_type``.
+    """Upstream's ``train.py`` finds it through the config's ``runner_type``."""
 
-    It reads four more top-level keys: ``data_root``, ``overwrite``, ``device`` and ``quiet``.
-    """
+    #: Whether a progress bar takes the place of MMEngine's log on the screen.
+    quiet = False
 
     @classmethod
-    def from_cfg(cls, cfg: Config, training: bool = True) -> CropRunner:
-        cfg = copy.deepcopy(cfg)
-        if not cfg.get("quiet") and not log.handlers:
+    def from_cfg(cls, cfg: Config) -> CropRunner:
+        """Resolve a config for training, and return its runner."""
+        if not log.handlers:
             show_notices()
-        if cfg.get("launcher", "none") == "none":
-            device = choose_device(cfg.get("device"), lambda: build_network(describe(cfg.model)), training)
-        else:
-            device = _join_processes(cfg)
-        cfg.device = device
-        if is_ours(cfg):
-            if training:
-                work_folder.claim(Path(cfg.work_dir), cfg.get("resume", False), cfg.get("overwrite", False))
-            dataset = fit_to_data(cfg)
-            if training:
-                fit_to_budget(cfg, dataset, device)
-        with running_on(device):
-            runner = super().from_cfg(cfg)
-        if cfg.get("quiet") and training and is_ours(cfg):
-            runner.register_hook(ProgressHook())
-        return runner
+        return cls.from_resolved(resolve_loaded(cfg))
+
+    @classmethod
+    def from_resolved(cls, cfg: Config, quiet: bool = False) -> CropRunner:
+        """Return the runner of a config that :func:`resolve` gave."""
+        kind = _QuietRunner if quiet else cls
+        with running_on(cfg.device), refusing(cfg.filename or "The config"):
+            return super(CropRunner, kind).from_cfg(cfg)
 
     def _own_name(self) -> str:
         """Loggers and visualisers are looked up by name, so two runs in one process would share theirs."""
@@ -68,7 +52,8 @@ class CropRunner(Runner):
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
         named = dict(visualizer, name=self._own_name()) if isinstance(visualizer, dict) else visualizer
-        return super().build_visualizer(named)
+        with refusing("visualizer"):
+            return super().build_visualizer(named)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> Any:
         logger = super().build_logger(*args, name=self._own_name(), **kwargs)
@@ -76,22 +61,53 @@ class CropRunner(Runner):
             if isinstance(handler, logging.FileHandler):
                 # Class names may be in any script.
                 cast(io.TextIOWrapper, handler.stream).reconfigure(encoding="utf-8")
-            elif self.cfg.get("quiet"):
+            elif self.quiet:
                 handler.setLevel(logging.ERROR)
             else:  # two lines for each weight would push all else off the screen; the file keeps them
                 handler.addFilter(lambda record: not str(record.msg).startswith("paramwise_options"))
         return logger
 
+    def build_model(self, model: Any) -> nn.Module:
+        with refusing("model"):
+            return super().build_model(model)
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        with refusing("optim_wrapper"):
+            return super().build_optim_wrapper(optim_wrapper)
+
+    def build_param_scheduler(self, scheduler: Any) -> Any:
+        with refusing("param_scheduler"):
+            return super().build_param_scheduler(scheduler)
+
+    def build_train_loop(self, loop: Any) -> Any:
+        with refusing("train_cfg or train_dataloader"):
+            return super().build_train_loop(loop)
+
+    def build_val_loop(self, loop: Any) -> Any:
+        with refusing("val_cfg, val_dataloader or val_evaluator"):
+            return super().build_val_loop(loop)
+
+    def build_test_loop(self, loop: Any) -> Any:
+        with refusing("test_cfg, test_dataloader or test_evaluator"):
+            return super().build_test_loop(loop)
+
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
-        self.device = self.cfg.get("device") or choose_device(None)
-        model = model.to(self.device)
-        if is_ours(self.cfg):
-            tune(model)  # before a distributed wrapper takes note of the weights' layout
+        model = model.to(self.cfg.device)
+        tune(model)  # before a distributed wrapper takes note of the weights' layout
         if not self.distributed:
             return revert_sync_batchnorm(model)
-        if self.device == "cpu":
+        if self.cfg.device == "cpu":
             return distributed.wrap_on_cpu(model, self.cfg.get("find_unused_parameters", False))
         return super().wrap_model(model_wrapper_cfg, model)
+
+    def _init_model_weights(self) -> None:
+        try:
+            super()._init_model_weights()
+        except (URLError, FileNotFoundError) as error:
+            raise DataError(
+                f"The pretrained weights in model's init_cfg or pretrained cannot be had ({error}). Pass a local "
+                "copy with --pretrained FILE, or train from scratch with --pretrained none."
+            ) from error
 
     def resume(self, *args: Any, **kwargs: Any) -> None:
         super().resume(*args, **kwargs)
@@ -102,50 +118,27 @@ class CropRunner(Runner):
         """Do nothing yet: scoring, or a run that is refused, must not replace a finished run's config."""
 
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
-        if fn_name == "before_train":
-            self._dump_portable_config()
         super().call_hook(fn_name, **kwargs)
+        if fn_name == "before_train":
+            work_folder.dump_config(self.cfg)
 
-    @master_only
-    def _dump_portable_config(self) -> None:
-        cfg = copy.deepcopy(self.cfg)
-        for key in _OF_THIS_CALL:
-            cfg.pop(key, None)
-        if isinstance(cfg.model.get("init_cfg"), dict) and cfg.model.init_cfg.get("name"):
-            cfg.model.init_cfg.pop("file", None)
-        if is_ours(cfg):
-            cfg.randomness = dict(cfg.get("randomness", {}), seed=self.seed)
-        path = Path(self.work_dir, Path(self.cfg.filename or "config.py").name)
-        if not (self.cfg.filename and path.exists() and path.samefile(self.cfg.filename)):
-            with whole_file(path) as draft:
-                cfg.dump(str(draft))
+    def val(self) -> dict:
+        with running_on(self.cfg.device):
+            return super().val()
 
     def test(self) -> dict:
-        with running_on(self.device):
+        with running_on(self.cfg.device):
             return super().test()
 
     def train(self) -> nn.Module:
-        try:
-            with running_on(self.device):
-                return super().train()
-        finally:
-            for hook in self.hooks:
-                if isinstance(hook, ProgressHook):
-                    hook.screen.close()
+        with running_on(self.cfg.device), explained_step_failures():
+            return super().train()
 
 
-def _join_processes(cfg: Config) -> str:
-    """Join the launcher's other processes, and return this one's device."""
-    if cfg.get("device") not in (None, "cpu", "cuda"):
-        raise UsageError(f"--device {cfg.device}: a launcher gives each process its device. Use cpu or cuda.")
-    if cfg.get("device") == "cpu" or not torch.cuda.is_available():
-        distributed.join_cpu_group(cfg.launcher)
-        device = "cpu"
-    else:
-        if not is_distributed():  # this also gives each process its own GPU, which is then the one checked
-            init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
-        if (device := choose_device("cuda")) == "cpu":
-            raise CropsError("The processes cannot change device one by one. Launch them with --device cpu.")
-    if not is_main_process():
-        log.setLevel(logging.WARNING)
-    return device
+class _QuietRunner(CropRunner):
+    quiet = True
+
+    def train(self) -> nn.Module:
+        self.register_hook(progress := ProgressHook())
+        with progress.screen:
+            return super().train()

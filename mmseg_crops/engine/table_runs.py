@@ -16,9 +16,12 @@ from mmseg_crops.deploy.device import choose_device
 from mmseg_crops.deploy.model_file import load_model_file
 from mmseg_crops.deploy.torch_backend import TorchBackend
 from mmseg_crops.engine import work_folder
-from mmseg_crops.engine.run_config import RunOptions, read_config, run_config
+from mmseg_crops.engine.config.budget import has_our_loop
+from mmseg_crops.engine.config.options import RunOptions
+from mmseg_crops.engine.config.reading import read_config
+from mmseg_crops.engine.config.resolve import resolve
+from mmseg_crops.engine.config.short_runs import setting_keys, settings_of
 from mmseg_crops.engine.runner import CropRunner
-from mmseg_crops.engine.short_runs import places
 from mmseg_crops.errors import UsageError
 from mmseg_crops.imaging.files import write_json
 from mmseg_crops.imaging.masks import read_mask, write_mask
@@ -94,8 +97,9 @@ class TableRuns:
             overwrite=self.overwrite,
             pretrained="none" if self.from_scratch else None,
             # Here `val` only chooses the weights and the window, and no figure of it is shown.
-            cfg_options={"train_cfg.thrifty_val": True, **changes},
+            cfg_options={"train_cfg.thrifty_val": True} if has_our_loop(read_config(config)) else {},
         )
+        options.cfg_options.update(changes)
         terms = [*self._terms, repr(read_config(config).model)]
         if self.overwrite:
             (folder / _RECORD).unlink(missing_ok=True)
@@ -119,16 +123,14 @@ class TableRuns:
         return [read_mask(self.folder / name / "seed0" / "shown" / sample.mask.name) for sample in self.shown]
 
     def _train(self, config: str | Path, options: RunOptions) -> dict[str, Any]:
-        cfg = run_config(config, options)
-        cfg.quiet, cfg.pinned = True, [name for name in _SHARED if name in self.shared]
-        for name in cfg.pinned:
-            holder, key = places(cfg)[name]
-            holder[key] = self.shared[name]
-        runner = CropRunner.from_cfg(cfg)
+        keys = setting_keys(read_config(config))
+        shared = {keys[name]: self.shared[name] for name in _SHARED if name in self.shared and name in keys}
+        cfg = resolve(config, replace(options, cfg_options=options.cfg_options | shared))
+        runner = CropRunner.from_resolved(cfg, quiet=True)
         runner.train()
         network = build_network(describe(runner.cfg.model))  # as written, without shortcuts
         return {
-            "shared": {name: runner.cfg.fitted.get(name, False) for name in _SHARED} | {"steps": runner.iter},
+            "shared": {name: settings_of(cfg).get(name, False) for name in _SHARED} | {"steps": runner.iter},
             "curve": next(hook.curves for hook in runner.hooks if hasattr(hook, "curves")),
             "parameters": count_parameters(network),
             "multiply_adds": count_multiply_adds(network, COUNTED_AT),

@@ -1,16 +1,18 @@
 """The tuned path's changes to a model, and the guards on its memory."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import psutil
 import torch
-from mmengine.model import is_model_wrapper
+from mmengine.model import BaseTTAModel, is_model_wrapper
 from torch import Tensor, nn
 
 from mmseg_crops.deploy.allocator import keep_freed_memory
-from mmseg_crops.deploy.precision import memory_format
+from mmseg_crops.deploy.network import evaluating, pixel_logits
+from mmseg_crops.deploy.precision import in_any_layout, memory_format
 from mmseg_crops.errors import CropsError, UsageError, is_out_of_memory
 from mmseg_crops.models.shortcuts import take_shortcuts
 
@@ -21,8 +23,10 @@ _MEMORY_REMEDY = (
 
 
 def bare(model: Any) -> Any:
-    """Return the segmentor inside a distributed wrapper."""
-    return model.module if is_model_wrapper(model) else model
+    """Return the segmentor inside a distributed or a test-time wrapper."""
+    while is_model_wrapper(model) or isinstance(model, BaseTTAModel):
+        model = model.module
+    return model
 
 
 def device_of(model: nn.Module) -> torch.device:
@@ -36,6 +40,33 @@ def tune(model: nn.Module) -> None:
     take_shortcuts(model)
     layout = memory_format(device_of(model))
     nn.Module.to(model, memory_format=layout)  # type: ignore[call-overload]
+    model.forward = partial(_forward, model)  # no closure, so that a copy of the model runs itself
+
+
+def _forward(model: nn.Module, *args: Any, **kwargs: Any) -> Any:
+    return in_any_layout(model, lambda: type(model).forward(model, *args, **kwargs))
+
+
+def skip_pretrained(model: nn.Module) -> None:
+    """Spare a model the download of weights that a checkpoint is about to replace."""
+    for module in model.modules():
+        start = getattr(module, "init_cfg", None)
+        if isinstance(start, dict) and start.get("type") in ("Pretrained", "HubWeights"):
+            setattr(module, "init_cfg", None)  # noqa: B010  (mypy takes any attribute of a module for a tensor)
+
+
+def require_classes(model: Any, classes: Sequence[str]) -> None:
+    """Refuse a head that does not give one channel for each class."""
+    if model.out_channels == 1:
+        raise UsageError(
+            "The head has one output channel, which upstream thresholds at 0.3 and scores wrongly. Give "
+            "each class a channel, the background too: remove out_channels and use_sigmoid."
+        )
+    if model.out_channels != len(classes):
+        raise UsageError(
+            f"The data has {len(classes)} classes, but the head has {model.out_channels}. Set "
+            "model.decode_head.num_classes, or train with tools/train.py --data, which does."
+        )
 
 
 def require_memory(model: nn.Module, pixels: int, dtype: torch.dtype) -> None:
@@ -52,8 +83,9 @@ def require_memory(model: nn.Module, pixels: int, dtype: torch.dtype) -> None:
     side, free = 224, psutil.virtual_memory().available
     if pixels * 30_000 < free:  # no network here keeps 30 kB a pixel, so small batches need no trial
         return
-    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-        model.eval()(torch.zeros(1, 3, side, side))
+    noting = torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor)
+    with noting, evaluating(model), torch.random.fork_rng([]), suppress(RuntimeError, AssertionError):
+        pixel_logits(model, torch.zeros(1, 3, side, side))  # a network of one size only is not measured
     needed = sum(kept.values()) * pixels / side**2 * dtype.itemsize / 4 + 3 * sum(weights.values())
     if needed > free:
         raise CropsError(

@@ -1,18 +1,25 @@
 """What a run keeps in its work folder, and whether it may be continued or replaced."""
 
+import copy
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from mmengine.config import Config
+from mmengine.dist import master_only
+
 from mmseg_crops.data.dataset import Sample
-from mmseg_crops.datasets import CropDataset
+from mmseg_crops.datasets.labelled_photos import samples_in
 from mmseg_crops.deploy.description import describe
 from mmseg_crops.deploy.tensor_file import read_tensor_file
 from mmseg_crops.errors import DataError, UsageError
+from mmseg_crops.imaging.files import whole_file
 
 BEST, LAST, METRICS, REPORT = "model.pth", "last.pth", "metrics.json", "report.html"
 RESULTS = (BEST, LAST, METRICS, REPORT)
+#: Keys that describe one call on one machine. The dumped config leaves them out, so that it travels.
+OF_THIS_CALL = ("work_dir", "resume", "overwrite", "launcher", "device")
 
 
 def claim(folder: Path, resume: bool, overwrite: bool) -> None:
@@ -31,6 +38,23 @@ def claim(folder: Path, resume: bool, overwrite: bool) -> None:
             )
             + " it with --overwrite, or choose another --work-dir."
         )
+
+
+@master_only
+def dump_config(cfg: Config) -> None:
+    """Write a run's config into its work folder, unless that is the very file that it was read from."""
+    path, source, cfg = (
+        Path(cfg.work_dir, Path(cfg.filename or "config.py").name),
+        cfg.filename,
+        copy.deepcopy(cfg),
+    )
+    for key in OF_THIS_CALL:
+        cfg.pop(key, None)
+    if isinstance(cfg.model.get("init_cfg"), dict) and cfg.model.init_cfg.get("name"):
+        cfg.model.init_cfg.pop("file", None)
+    if not (source and path.exists() and path.samefile(source)):
+        with whole_file(path) as draft:
+            cfg.dump(str(draft))
 
 
 def last_checkpoint(folder: Path) -> dict[str, Any] | None:
@@ -52,16 +76,26 @@ def digest_of(samples: Iterable[Sample]) -> str:
     return digest.hexdigest()
 
 
-def identity(model_cfg: dict[str, Any], dataset: CropDataset) -> dict[str, Any]:
+def identity(model_cfg: dict[str, Any], *datasets: Any) -> dict[str, Any]:
     """Return what must stay the same when a run is resumed. Moving the data set changes none of it."""
-    data = digest_of(dataset.samples + dataset.source.samples("val"))
-    return {"classes": dataset.source.classes, "data": data, "model": describe(model_cfg)}
+    return {
+        "classes": tuple(datasets[0].metainfo["classes"]),
+        "data": digest_of(sample for dataset in datasets for sample in samples_in(dataset)),
+        "model": describe(model_cfg),
+    }
+
+
+def _as_trained(part: Any) -> Any:
+    """Leave out of a description how the model predicts, which a resumed run may change."""
+    if isinstance(part, dict):
+        return {key: _as_trained(value) for key, value in part.items() if key != "test_cfg"}
+    return part
 
 
 def require_same(folder: Path, then: dict[str, Any], now: dict[str, Any]) -> None:
     """Refuse to continue a run with other classes, data or model."""
     for part in then:
-        if then[part] != now[part]:
+        if _as_trained(then[part]) != _as_trained(now[part]):
             raise DataError(
                 f"{folder / LAST}: cannot resume, because the {part} changed since this run began. Restore "
                 f"what it used, or start a new run in another --work-dir with --init {folder / LAST}."

@@ -9,6 +9,30 @@ Shape = tuple[int, int]  # height, width
 
 
 @dataclass(frozen=True)
+class Resize:
+    """The resizing in a config's test pipeline. The default leaves a photo as it is."""
+
+    #: Height and width; with ``keep_ratio``, the box that a photo must fit, upright or lying.
+    size: Shape | None = None
+    #: On height and width, where there is no ``size``.
+    factors: tuple[float, float] = (1, 1)
+    keep_ratio: bool = False
+    #: The sides are then stretched to multiples of this.
+    multiple: int = 1
+    interpolation: str = "bilinear"
+
+    def shape_of(self, shape: Shape) -> Shape:
+        """Return a photo's new size, rounded as MMCV rounds it."""
+        down, across = self.factors
+        size = self.size or (int(shape[0] * down + 0.5), int(shape[1] * across + 0.5))
+        if self.keep_ratio:
+            factor = min(max(size) / max(shape), min(size) / min(shape))
+            size = (int(shape[0] * factor + 0.5), int(shape[1] * factor + 0.5))
+        height, width = (-(-max(side, 1) // self.multiple) * self.multiple for side in size)
+        return height, width
+
+
+@dataclass(frozen=True)
 class Scale:
     """The size at which a model saw its plants."""
 
@@ -21,6 +45,8 @@ class Scale:
     plant_diameter: float | None = None
     #: Ground size of a training photo's pixel, where known.
     mm_per_px: float | None = None
+    #: The config's own rule for a photo's size, which then holds for every photo.
+    resize: Resize | None = None
 
     @property
     def factors(self) -> tuple[float, float]:
@@ -29,6 +55,8 @@ class Scale:
 
     def working_shape_of(self, shape: Shape) -> Shape:
         """Return the size for another shot of the same kind: the working size's area, in its own aspect."""
+        if self.resize:
+            return self.resize.shape_of(shape)
         height, width = self.working_shape
         if self.squeeze:
             turned = (shape[0] > shape[1]) != (self.photo_shape[0] > self.photo_shape[1])
@@ -44,12 +72,16 @@ class ModelCard:
     classes: tuple[str, ...]
     palette: tuple[Colour, ...]
     scale: Scale
-    #: The tile that scored best on ``val``; None if a photo at the working size goes in whole.
+    #: The tile, which is ``test_cfg.crop_size``; None if a photo at the working size goes in whole.
     window: Shape | None = None
     #: The network takes sides that are multiples of this.
     stride: int = 32
     #: The model judges colours alone, so nothing is resized for it.
     any_scale: bool = False
+    #: From one tile to the next, which is ``test_cfg.stride``; None for three quarters of a tile.
+    window_step: Shape | None = None
+    #: The RGB that fills a photo up to the stride; None to repeat its last row and column.
+    pad_colour: Colour | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return the card as data that JSON and ``weights_only`` loading accept."""
@@ -58,10 +90,13 @@ class ModelCard:
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> ModelCard:
         """Undo :meth:`to_dict`, also after a trip through JSON."""
-        fields = {key: _tuples(value) for key, value in content.items()}
-        fields["scale"] = Scale(**{key: _tuples(value) for key, value in content["scale"].items()})
-        return cls(**fields)
+        fields = _tuples(content)
+        if fields["scale"].get("resize"):
+            fields["scale"]["resize"] = Resize(**fields["scale"]["resize"])
+        return cls(**fields | {"scale": Scale(**fields["scale"])})
 
 
 def _tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _tuples(item) for key, item in value.items()}
     return tuple(_tuples(item) for item in value) if isinstance(value, list | tuple) else value

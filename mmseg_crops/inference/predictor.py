@@ -1,4 +1,4 @@
-"""The one predictor. Validation, ``tools/test.py``, ``eval`` and ``predict`` all go through it."""
+"""The one predictor, behind ``predict``, ``eval`` and ``load``."""
 
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from mmseg_crops.inference.resample import Axis, mask_rows
 from mmseg_crops.inference.scale import CAMERA_PIXELS, ScaleChoice, known_scale
 from mmseg_crops.inference.scale_search import ScaleSearch
 from mmseg_crops.inference.tiler import blended_rows, round_up, tile_shape
-from mmseg_crops.inference.views import ArrayView, View
+from mmseg_crops.inference.views import ArrayView, View, resized_view
 
 # A wide image is done in upright strips, so that a row of tiles holds at most this many logits.
 _STRIP_LOGITS = 1 << 24
@@ -80,7 +80,9 @@ class Predictor:
 
     def segment_at(self, view: View, choice: ScaleChoice, logits: np.ndarray | None = None) -> Segmentation:
         """Segment a photo at a given scale. ``logits`` are its logits there, if they are known already."""
-        confidence = Confidence()
+        confidence, resize = Confidence(), self.card.scale.resize
+        if resize and choice.working == resize.shape_of(view.shape) != view.shape:
+            view = resized_view(view, choice.working, resize.interpolation)
         if logits is None:
             pieces = self._pieces(view, choice.working, confidence)
         else:
@@ -126,7 +128,7 @@ class Predictor:
             return view.read(rows, columns, working)
 
         tile = self.backend.fixed_shape or tile_shape(self.card, working)
-        return blended_rows(self.backend, read, working, tile, self.card.stride, len(self.classes), columns)
+        return blended_rows(self.backend, read, working, tile, self.card, columns)
 
     def _pieces(
         self, view: View, working: Shape, confidence: Confidence

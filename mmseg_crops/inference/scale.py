@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from mmseg_crops.errors import DataError, UsageError
-from mmseg_crops.inference.card import ModelCard, Shape
+from mmseg_crops.inference.card import ModelCard, Scale, Shape
 
 #: Beyond this there is nothing left to see, and the work grows with its square.
 MAX_ENLARGEMENT = 16
@@ -30,6 +30,12 @@ class ScaleChoice:
 def scaled(shape: Shape, down: float, across: float) -> Shape:
     """Return ``shape`` multiplied, and never empty."""
     return max(1, round(shape[0] * down)), max(1, round(shape[1] * across))
+
+
+def training_shape(scale: Scale, shape: Shape) -> Shape:
+    """Return the size at which a data set's photo is shown to the network."""
+    # Pieces of a mosaic share one ground scale, whatever their size.
+    return scaled(shape, *scale.factors) if scale.mm_per_px else scale.working_shape_of(shape)
 
 
 def check_scale(scale: float | None) -> None:
@@ -58,6 +64,8 @@ def known_scale(
         return ScaleChoice(
             scaled(shape, down, across), f"to match the model's {trained.mm_per_px:.3g} mm a pixel"
         )
+    if trained.resize and not mosaic and math.prod(shape) <= CAMERA_PIXELS:
+        return ScaleChoice(trained.working_shape_of(shape), "as the model's test pipeline says")
     if not mosaic and sorted(shape) == sorted(trained.photo_shape):
         return ScaleChoice(trained.working_shape_of(shape), LIKE_TRAINING)
     return None

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from mmseg_crops.imaging.masks import Colour
 from mmseg_crops.inference.backend import Backend
 from mmseg_crops.inference.card import ModelCard, Shape
 from mmseg_crops.inference.overlap import in_order
 
 #: Gives the RGB of some rows and columns at the network's scale, and where it holds data (None: everywhere).
 Reader = Callable[[range, range], tuple[np.ndarray, np.ndarray | None]]
+#: Pixels up to which any photo goes in whole, if its model's config says so. Tiles bound the memory beyond.
+WHOLE_PIXELS = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -30,23 +33,29 @@ def round_up(length: int, step: int) -> int:
 def tile_shape(card: ModelCard, shape: Shape) -> Shape:
     """Return the size of the tiles for an image that has ``shape`` at the network's scale."""
     window = card.window or card.scale.working_shape
-    if (
-        card.window is None
-        and shape[0] * shape[1] <= 1.1 * window[0] * window[1]
-        and max(shape) <= 2 * max(window)
-    ):
+    like_working = shape[0] * shape[1] <= 1.1 * window[0] * window[1] and max(shape) <= 2 * max(window)
+    if card.window is None and (like_working or (card.scale.resize and shape[0] * shape[1] <= WHOLE_PIXELS)):
         window = shape
     height, width = (round_up(min(pair), card.stride) for pair in zip(shape, window, strict=True))
     return height, width
 
 
-def spans(length: int, tile: int, stride: int) -> list[Span]:
+def tile_grid(card: ModelCard, shape: Shape, tile: Shape) -> tuple[list[Span], list[Span]]:
+    """Return where the tiles lie, down and across."""
+    down, across = (
+        spans(length, side, card.stride, step)
+        for length, side, step in zip(shape, tile, card.window_step or (None, None), strict=True)
+    )
+    return down, across
+
+
+def spans(length: int, tile: int, stride: int, step: int | None = None) -> list[Span]:
     """Cover ``length`` pixels with evenly spread tiles whose tapered weights sum to 1 at every pixel."""
     if length <= tile:
         return [Span(range(length), np.ones(length, np.float32))]
     # Tiles that start on the network's stride pool the same pixels together as the whole photo would.
     unit = stride if tile >= 4 * stride and tile % stride == 0 else 1
-    overlap = tile // 4 // unit
+    overlap = (tile // 4 if step is None else max(0, tile - step)) // unit
     last = round_up(length - tile, unit) // unit
     count = -(-last // (tile // unit - overlap)) + 1
     starts = np.round(np.linspace(0, last, count)).astype(int) * unit
@@ -59,17 +68,18 @@ def spans(length: int, tile: int, stride: int) -> list[Span]:
 
 
 def blended_rows(
-    backend: Backend, read: Reader, shape: Shape, tile: Shape, stride: int, classes: int, columns: range
+    backend: Backend, read: Reader, shape: Shape, tile: Shape, card: ModelCard, columns: range
 ) -> Iterator[np.ndarray]:
     """Yield the logits of ``columns`` from top to bottom, as C×rows×columns bands.
 
     Only one row of tiles is held at a time, and tiles without data never reach the network.
     """
-    down = spans(shape[0], tile[0], stride)
-    across = spans(shape[1], tile[1], stride)
+    (down, across), classes = tile_grid(card, shape, tile), len(card.classes)
     if len(down) == len(across) == 1:
         rgb, _ = read(down[0].pixels, across[0].pixels)
-        yield backend(padded(rgb, tile)[None])[0, :, : shape[0], columns.start : columns.stop]
+        yield backend(padded(rgb, tile, card.pad_colour)[None])[
+            0, :, : shape[0], columns.start : columns.stop
+        ]
         return
     across = [s for s in across if s.pixels.start < columns.stop and s.pixels.stop > columns.start]
     reach = range(across[0].pixels.start, across[-1].pixels.stop)
@@ -83,7 +93,7 @@ def blended_rows(
         group = 4 * backend.lanes
         for first in range(0, len(wanted), group):
             batch = wanted[first : first + group]
-            tiles = np.stack([padded(rgb[:, places[i]], tile) for i in batch])
+            tiles = np.stack([padded(rgb[:, places[i]], tile, card.pad_colour) for i in batch])
             for i, logits in zip(batch, backend(tiles), strict=True):
                 weights = across[i].weights
                 band[:, :, places[i]] += logits[:, : len(row.pixels), : len(weights)] * weights
@@ -94,7 +104,12 @@ def blended_rows(
         yield band[:, :done, columns.start - reach.start : columns.stop - reach.start]
 
 
-def padded(rgb: np.ndarray, tile: Shape) -> np.ndarray:
-    """Repeat the last row and column up to the tile's size, as an exported graph does."""
+def padded(rgb: np.ndarray, tile: Shape, colour: Colour | None = None) -> np.ndarray:
+    """Fill up to the tile's size with ``colour`` or the last row and column, as an exported graph does."""
     below, right = tile[0] - rgb.shape[0], tile[1] - rgb.shape[1]
-    return cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_REPLICATE) if below or right else rgb
+    border = cv2.BORDER_CONSTANT if colour else cv2.BORDER_REPLICATE
+    return (
+        cv2.copyMakeBorder(rgb, 0, below, 0, right, border, value=colour or (0, 0, 0))
+        if below or right
+        else rgb
+    )

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
+import cv2
 import numpy as np
 
 from mmseg_crops.imaging.photos import photo_shape, read_photo_with_alpha
@@ -11,6 +12,14 @@ from mmseg_crops.inference.resample import Axis, interpolate, resize_photo
 
 # A photo is enlarged in one piece up to this many pixels, and window by window beyond.
 _ENLARGED_WHOLE = 1 << 21
+#: By MMCV's names.
+INTERPOLATIONS = {
+    "nearest": cv2.INTER_NEAREST,
+    "bilinear": cv2.INTER_LINEAR,
+    "bicubic": cv2.INTER_CUBIC,
+    "area": cv2.INTER_AREA,
+    "lanczos": cv2.INTER_LANCZOS4,
+}
 
 
 class View(Protocol):
@@ -48,6 +57,7 @@ class ArrayView:
             rgb = self._resized[rows.start : rows.stop, columns.start : columns.stop]
         if self._valid is None:
             return rgb, None
+        down, across = (Axis(*pair) for pair in zip(self._valid.shape, resized, strict=True))
         return rgb, self._valid[np.ix_(down.nearest(rows), across.nearest(columns))]
 
     def valid(self, rows: range, columns: range) -> np.ndarray | None:
@@ -86,3 +96,10 @@ class PhotoView:
             if divisor > 1 and rgb.shape[:2] == self.shape:  # a format that decodes at one size only
                 self._decoded = dict.fromkeys((8, 4, 2, 1), decoded)
         return self._decoded[divisor]
+
+
+def resized_view(view: View, shape: Shape, interpolation: str) -> ArrayView:
+    """Resize a whole photo as MMCV's ``Resize`` does. It does not average, so a model learns its aliasing."""
+    rgb, valid = view.read(range(view.shape[0]), range(view.shape[1]), view.shape)
+    resized = cv2.resize(rgb, shape[::-1], interpolation=INTERPOLATIONS[interpolation])
+    return ArrayView(resized, valid, view.shape)

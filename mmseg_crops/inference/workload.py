@@ -9,14 +9,12 @@ from mmseg_crops.imaging.video import Video
 from mmseg_crops.inference.campaign import Job
 from mmseg_crops.inference.card import ModelCard, Shape
 from mmseg_crops.inference.scale import known_scale
-from mmseg_crops.inference.tiler import spans, tile_shape
+from mmseg_crops.inference.tiler import tile_grid, tile_shape
 
 
 def tiles_for(card: ModelCard, working: Shape) -> int:
     """Return how many tiles cover an image that has the size ``working`` at the network's scale."""
-    down, across = (
-        spans(*pair, card.stride) for pair in zip(working, tile_shape(card, working), strict=True)
-    )
+    down, across = tile_grid(card, working, tile_shape(card, working))
     return len(down) * len(across)
 
 

@@ -16,12 +16,19 @@ from mmseg_crops.datasets import (
     SeekableSampler,
     photo_cache,
 )
+from mmseg_crops.datasets.labelled_photos import LabelledPhotos
 from mmseg_crops.datasets.working_size import size_for_plants
+from mmseg_crops.engine.config.options import RunOptions
+from mmseg_crops.engine.config.resolve import resolve
 from mmseg_crops.imaging.masks import default_palette
 
 
 def sample(mask):
     return dict(img=np.dstack([mask * 100] * 3), gt_seg_map=mask)
+
+
+def drawn(sampler, count):
+    return [(int(index), index.seed) for index in islice(sampler, count)]
 
 
 def test_labels_move_with_the_photo():
@@ -63,9 +70,9 @@ def test_gain_and_noise_have_the_stated_size_and_do_not_wrap():
 
 def test_the_sampler_starts_anywhere_and_shows_each_photo_once_an_epoch():
     sampler = SeekableSampler(range(7), seed=3)
-    stream = list(islice(sampler, 21))
+    stream = drawn(sampler, 21)
     sampler.start = 10
-    assert list(islice(sampler, 11)) == stream[10:]
+    assert drawn(sampler, 11) == stream[10:]
     assert sorted(index for index, _ in stream[7:14]) == list(range(7))
     assert len({seed for _, seed in stream}) == 21
 
@@ -87,16 +94,16 @@ def test_repeated_photos_take_turns_and_are_decoded_once_without_a_cache(toy_dat
     monkeypatch.setattr(photo_cache, "load_at", lambda *args: calls.append(args) or load(*args))
     dataset = CropDataset(toy_data, working_size=(64, 48), cache_gb=0, repeats=3, indices=[0, 1] * 50)
     sampler = SeekableSampler(dataset, seed=1)
-    stream = list(islice(sampler, 300))
-    for key in stream:
-        dataset[key]
+    stream = drawn(sampler, 300)
+    for index, _ in stream:
+        dataset[index]
     assert len(calls) == 100
     assert len(dataset.cache.latest) == 64
     assert sorted(index for index, _ in stream) == sorted(list(range(100)) * 3)
     assert len({index for index, _ in stream[:32]}) == 32
     assert len(set(stream)) == 300
     sampler.start = 290
-    assert list(islice(sampler, 10)) == stream[290:]
+    assert drawn(sampler, 10) == stream[290:]
 
 
 def test_transparent_pixels_are_not_learnt_from(toy_data, tmp_path):
@@ -114,7 +121,7 @@ def test_transparent_pixels_are_not_learnt_from(toy_data, tmp_path):
 def test_class_weights_favour_rare_classes(toy_data):
     dataset = CropDataset(toy_data)
     share = np.bincount(np.ravel([Image.open(s.mask) for s in dataset.samples])) / (len(dataset) * 96 * 128)
-    weights = np.array(dataset.class_weights())
+    weights = np.array(LabelledPhotos.of(dataset).class_weights())
     assert weights @ share == pytest.approx(1, abs=0.01)
     assert weights[2] / weights[0] == pytest.approx(np.sqrt(share[0] / share[2]), rel=0.01)
 
@@ -161,8 +168,12 @@ def test_small_plants_in_large_photos_keep_their_pixels_and_run_in_tiles(tmp_pat
     for x in range(200, 2000, 400):
         cv2.circle(mask, (x, 700), 20, 1, -1)
     for folder, pixels in (("img_dir", sample(mask)["img"]), ("ann_dir", mask)):
-        (tmp_path / folder / "train").mkdir(parents=True)
-        Image.fromarray(pixels).save(tmp_path / folder / "train/a.png")
+        for split in ("train", "val"):
+            (tmp_path / folder / split).mkdir(parents=True)
+            Image.fromarray(pixels).save(tmp_path / folder / split / f"{split}.png")
     DataSet(tmp_path, ("background", "plant"), default_palette(2)).save()
-    card = CropDataset(tmp_path, working_size="auto").card()
-    assert (card.scale.working_shape, card.window) == ((1500, 2000), (1024, 1024))
+    cfg = resolve("fast", RunOptions(tmp_path, tmp_path / "run", iters=1))
+    assert (cfg.train_dataloader.dataset.working_size, cfg.model.test_cfg.crop_size) == (
+        (2000, 1500),
+        (1024, 1024),
+    )

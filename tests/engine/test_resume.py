@@ -20,7 +20,8 @@ def dying(content, file):
         file.write(b"PK half a checkpoint"); file.flush(); os._exit(9)
     save(content, file)
 torch.save = dying
-mmseg_crops.train(*sys.argv[1:], iters=60, cfg_options={"default_hooks.checkpoint.interval": 7})
+every_7 = {"default_hooks.checkpoint": dict(interval=7, save_begin=99, save_last=False)}
+mmseg_crops.train(*sys.argv[1:], iters=60, cfg_options=every_7)
 """
 
 
@@ -38,10 +39,10 @@ def test_killed_in_mid_checkpoint_a_run_ends_with_the_same_weights(
 
     reads, prepare = [], CropDataset.prepare_data
     monkeypatch.setattr(
-        CropDataset, "prepare_data", lambda self, index: reads.append(1) or prepare(self, index)
+        CropDataset, "prepare_data", lambda self, index: reads.append(self.split) or prepare(self, index)
     )
     mmseg_crops.train(toy_config, toy_data, tmp_path, resume=True, init=toy_run)  # --resume wins over --init
-    assert len(reads) == (60 - 14) * 2
+    assert reads.count("train") == (60 - 14) * 2
     assert_same_weights(tmp_path / "last.pth", toy_run / "last.pth")
     assert_same_weights(tmp_path / "model.pth", toy_run / "model.pth")
     assert not list(tmp_path.glob(".draft-*"))

@@ -10,6 +10,7 @@ import mmseg_crops
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.data.synthetic import make_sample
 from mmseg_crops.datasets import CropDataset
+from mmseg_crops.datasets.labelled_photos import LabelledPhotos
 from mmseg_crops.errors import DataError, UsageError
 from mmseg_crops.imaging.photos import read_photo
 
@@ -47,7 +48,11 @@ def test_the_scale_comes_from_peoples_labels_alone(toy_data, tmp_path):
     (tmp_path / "listed.json").write_text(json.dumps({"pairs": pairs}))
     alone, taught = (CropDataset(toy_data, model_labelled=file) for file in (None, tmp_path / "listed.json"))
     assert len(taught) == len(alone) + 100
-    assert (taught.card(), taught.class_weights()) == (alone.card(), alone.class_weights())
+    facts = [
+        (LabelledPhotos.of(dataset).with_diameter(dataset.scale), LabelledPhotos.of(dataset).class_weights())
+        for dataset in (alone, taught)
+    ]
+    assert facts[0] == facts[1]
 
 
 def test_a_teacher_of_other_classes_and_photos_without_a_teacher_are_refused(toy_config, toy_data, tmp_path):

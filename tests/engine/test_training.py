@@ -2,16 +2,18 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import pytest
 import torch
 
 import mmseg_crops
 from mmseg_crops.datasets import CropDataset
-from mmseg_crops.engine import CropRunner, short_runs, tuning
-from mmseg_crops.engine.run_config import RunOptions, run_config
-from mmseg_crops.engine.scoring_loops import CropValLoop
+from mmseg_crops.engine import CropRunner, tuning
+from mmseg_crops.engine.config import short_runs
+from mmseg_crops.engine.config.options import RunOptions
+from mmseg_crops.engine.config.reading import read_config
+from mmseg_crops.engine.config.resolve import resolve
+from mmseg_crops.engine.split_scores import SplitScores
 from mmseg_crops.errors import CropsError, DataError, UsageError
 
 
@@ -41,13 +43,10 @@ def test_the_model_kept_is_the_best_on_val_and_the_last_step_is_validated(toy_ru
 def test_on_few_val_photos_only_a_collapse_lets_an_earlier_model_win(
     toy_config, toy_data, tmp_path, monkeypatch, photos, last, step
 ):
-    values, score = iter([0.8, last]), CropValLoop.score
-
-    def scripted(self, *args):
-        scores, changes = score(self, *args), {"mIoU": next(values), "images": photos}
-        return replace(scores, metrics=scores.metrics | changes, summary=scores.summary | changes)
-
-    monkeypatch.setattr(CropValLoop, "score", scripted)
+    values, summary = iter([0.8, last]), SplitScores.summary
+    monkeypatch.setattr(
+        SplitScores, "summary", lambda self: summary(self) | {"mIoU": next(values), "images": photos}
+    )
     mmseg_crops.train(toy_config, toy_data, tmp_path, iters=2, cfg_options={"train_cfg.val_interval": 1})
     assert json.loads((tmp_path / "metrics.json").read_text())["step"] == step
 
@@ -64,7 +63,7 @@ def test_a_seed_repeats_a_run(toy_config, toy_data, tmp_path):
 def test_the_command_fits_a_budget_in_minutes_and_says_what_it_changed(cli, toy_config, toy_data, tmp_path):
     result = cli("train", toy_config, "--data", toy_data, "--work-dir", tmp_path, "--minutes", 0.03)
     assert result.code == 0
-    assert "crop 512 → 64" in result.text
+    assert "train_dataloader.dataset.pipeline.2.size: 512 → 64" in result.text
     assert "left" in result.text or "mIoU" in result.text
     assert "mmengine" not in result.text
     assert torch.load(tmp_path / "last.pth")["training"]["loop"]["clock"]["seconds"] == pytest.approx(1.8)
@@ -89,9 +88,9 @@ def test_epochs_count_passes_over_the_photos(toy_config, toy_data, tmp_path):
 def test_only_a_short_budget_changes_the_recipe_and_never_a_users_setting(
     toy_data, tmp_path, options, expected
 ):
-    cfg = run_config("wucai/unet_mbc_ema", RunOptions(data=toy_data, work_dir=tmp_path, **options))
-    fitted = CropRunner.from_cfg(cfg).cfg.fitted
-    assert (fitted.batch, fitted.lr, fitted.squeeze) == expected
+    cfg = resolve("wucai/unet_mbc_ema", RunOptions(data=toy_data, work_dir=tmp_path, **options))
+    loader = cfg.train_dataloader
+    assert (loader.batch_size, cfg.optim_wrapper.optimizer.lr, loader.dataset.squeeze) == expected
 
 
 @pytest.mark.parametrize(
@@ -108,8 +107,8 @@ def test_photos_that_are_slow_to_decode_give_several_crops(
 ):
     monkeypatch.setattr(CropDataset, "decoding", lambda self: (seconds, min(kept, len(self))))
     monkeypatch.setattr(short_runs, "_seconds_a_step", lambda *args: 0.25)
-    cfg = run_config(toy_config, RunOptions(data=toy_data, work_dir=tmp_path, batch=2, **budget))
-    assert CropRunner.from_cfg(cfg).train_dataloader.sampler.repeats == repeats
+    cfg = resolve(toy_config, RunOptions(data=toy_data, work_dir=tmp_path, batch=2, **budget))
+    assert CropRunner.from_resolved(cfg).train_dataloader.sampler.repeats == repeats
 
 
 def test_class_weights_come_from_the_data(toy_config, toy_data, tmp_path):
@@ -117,16 +116,14 @@ def test_class_weights_come_from_the_data(toy_config, toy_data, tmp_path):
     mmseg_crops.train(
         toy_config, toy_data, tmp_path, iters=2, cfg_options={"model.decode_head.loss_decode": loss}
     )
-    soil, leaf, bulb = run_config(
-        tmp_path / "toy.py", RunOptions()
-    ).model.decode_head.loss_decode.class_weight
+    soil, leaf, bulb = read_config(tmp_path / "toy.py").model.decode_head.loss_decode.class_weight
     assert soil < leaf < bulb
 
 
 @pytest.mark.parametrize("precision", ["bf16", "f16"])
 def test_mixed_precision_trains_on_a_cpu(toy_config, toy_data, tmp_path, precision):
     options = RunOptions(toy_data, tmp_path, iters=2, cfg_options={"optim_wrapper.precision": precision})
-    runner, seen = CropRunner.from_cfg(run_config(toy_config, options)), []
+    runner, seen = CropRunner.from_resolved(resolve(toy_config, options)), []
     runner.model.decode_head.conv_seg.register_forward_hook(lambda layer, x, y: seen.append(y.dtype))
     runner.train()
     assert seen[0] == {"bf16": torch.bfloat16, "f16": torch.float16}[precision]

@@ -7,7 +7,7 @@ import torch
 from mmseg_crops.deploy.complexity import count_multiply_adds, count_parameters
 from mmseg_crops.deploy.description import build_network, check_description, describe
 from mmseg_crops.deploy.torch_backend import TorchBackend
-from mmseg_crops.engine.run_config import read_config, shipped_configs
+from mmseg_crops.engine.config.reading import read_config, shipped_configs
 from mmseg_crops.engine.tuning import tune
 from mmseg_crops.imaging.masks import default_palette
 from mmseg_crops.inference.card import ModelCard, Scale

@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import save_file
 
 from mmseg_crops.deploy.description import build_network
-from mmseg_crops.engine.run_config import read_config
+from mmseg_crops.engine.config.reading import read_config
 from mmseg_crops.errors import DataError
 from mmseg_crops.models.pretrained import download
 

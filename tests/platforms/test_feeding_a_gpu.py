@@ -11,8 +11,9 @@ from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
 
 from mmseg_crops.datasets import CropDataset
 from mmseg_crops.deploy.description import build_network, describe
-from mmseg_crops.engine import CropOptimWrapper, batches, short_runs
-from mmseg_crops.engine.run_config import read_config
+from mmseg_crops.engine import CropOptimWrapper, batches
+from mmseg_crops.engine.config import short_runs
+from mmseg_crops.engine.config.reading import read_config
 
 
 @pytest.mark.parametrize(("seconds", "pace", "steps"), [([9, 0.5, 0.02], 0.02, 3), ([9, 8, 8], 8, 2)])

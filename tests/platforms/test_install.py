@@ -11,7 +11,7 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
-from mmseg_crops.engine.run_config import read_config, shipped_configs
+from mmseg_crops.engine.config.reading import read_config, shipped_configs
 from mmseg_crops.models import pretrained
 
 

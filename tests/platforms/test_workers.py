@@ -8,7 +8,8 @@ from torch.utils.data import DataLoader
 
 from mmseg_crops.datasets import CropDataset
 from mmseg_crops.engine import CropRunner
-from mmseg_crops.engine.run_config import RunOptions, run_config
+from mmseg_crops.engine.config.options import RunOptions
+from mmseg_crops.engine.config.resolve import resolve
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork")
@@ -35,5 +36,5 @@ def test_a_spawned_worker_opens_upstreams_data_set(toy_data):
 @pytest.mark.skipif(sys.platform == "win32", reason="has no fork")
 def test_training_forks_its_workers_so_that_they_import_nothing(toy_config, toy_data, tmp_path):
     multiprocessing.set_start_method(None, force=True)
-    CropRunner.from_cfg(run_config(toy_config, RunOptions(toy_data, tmp_path, iters=1)))
+    CropRunner.from_resolved(resolve(toy_config, RunOptions(toy_data, tmp_path, iters=1)))
     assert multiprocessing.get_start_method() == "fork"

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from mmseg_crops.engine.run_config import shipped_configs
+from mmseg_crops.engine.config.reading import shipped_configs
 from mmseg_crops.tables.papers import PAPERS
 
 

@@ -15,7 +15,8 @@ from mmengine.hooks import Hook
 
 import mmseg_crops
 from mmseg_crops.engine import CropRunner
-from mmseg_crops.engine.run_config import RunOptions, run_config
+from mmseg_crops.engine.config.options import RunOptions
+from mmseg_crops.engine.config.resolve import resolve
 from mmseg_crops.imaging.masks import read_mask
 from mmseg_crops.imaging.photos import read_photo
 
@@ -68,8 +69,8 @@ def test_the_run_resumes_with_each_weights_moments_and_rate():
                 step=runner.iter, moments=[state[p]["exp_avg"].clone() for p in runner.model.parameters()]
             )
 
-    runner = CropRunner.from_cfg(
-        run_config("run/tiny.py", RunOptions(work_dir="run", iters=130, resume=True))
+    runner = CropRunner.from_resolved(
+        resolve("run/tiny.py", RunOptions(work_dir="run", iters=130, resume=True))
     )
     runner.register_hook(Look())
     runner.train()

@@ -5,10 +5,15 @@ import argparse
 import statistics
 from pathlib import Path
 
+from mmseg_crops.datasets.labelled_photos import samples_in
 from mmseg_crops.deploy.complexity import median_seconds
+from mmseg_crops.deploy.model_file import card_in
+from mmseg_crops.deploy.pipeline import card_for, pipeline_of
 from mmseg_crops.deploy.torch_backend import TorchBackend
 from mmseg_crops.engine import CropRunner
-from mmseg_crops.engine.run_config import RunOptions, run_config
+from mmseg_crops.engine.checkpoint_loading import read_checkpoint
+from mmseg_crops.engine.config.options import RunOptions
+from mmseg_crops.engine.config.resolve import resolve
 from mmseg_crops.errors import exit_on_mistake
 from mmseg_crops.imaging.files import write_json
 from mmseg_crops.imaging.photos import read_photo
@@ -17,12 +22,16 @@ from mmseg_crops.inference.predictor import Predictor
 
 def benchmark(args: argparse.Namespace) -> None:
     options = RunOptions(data=args.data, work_dir=args.work_dir, init=args.checkpoint, device=args.device)
-    cfg = run_config(args.config, options)
-    cfg.quiet = True
-    runner = CropRunner.from_cfg(cfg, training=False)
-    card = runner.test_loop.checkpoint_card()
-    predictor = Predictor(TorchBackend(runner.model.eval()), card)
-    photos = [read_photo(sample.photo) for sample in runner.test_dataloader.dataset.samples[: args.photos]]
+    cfg = resolve(args.config, options, training=False)
+    runner = CropRunner.from_resolved(cfg, quiet=True)
+    dataset, model = runner.test_dataloader.dataset, runner.model.eval()
+    classes, palette = (dataset.metainfo[key] for key in ("classes", "palette"))
+    runner.call_hook("before_run")  # loads the checkpoint
+    card = card_in(read_checkpoint(cfg.load_from), Path(cfg.load_from))
+    predictor = Predictor(
+        TorchBackend(model), card or card_for(cfg.model, pipeline_of(cfg), classes, palette, model)
+    )
+    photos = [read_photo(sample.photo) for sample in samples_in(dataset)[: args.photos]]
     rates = [1 / median_seconds(predictor.predict_at, photos) for _ in range(args.repeat_times)]
     figures = {
         "config": args.config,

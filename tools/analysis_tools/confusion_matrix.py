@@ -7,30 +7,35 @@ MMSegmentation's script pairs masks with photos by their order. This pairs them 
 import argparse
 from pathlib import Path
 
-from mmseg_crops.data.dataset import DataSet
-from mmseg_crops.engine.run_config import read_config
+from mmseg_crops.datasets.labelled_photos import LabelledPhotos
+from mmseg_crops.engine.config.data import build_dataset
+from mmseg_crops.engine.config.options import RunOptions
+from mmseg_crops.engine.config.resolve import resolve
 from mmseg_crops.errors import DataError, exit_on_mistake
 from mmseg_crops.imaging.masks import read_mask
-from mmseg_crops.inference.evaluation import samples_of
 from mmseg_crops.scoring.confusion import count_confusion
 from mmseg_crops.upstream import scripts
 
 
 def plot(args: argparse.Namespace) -> None:
-    split = read_config(args.config).test_dataloader.dataset
-    dataset = DataSet.open(args.data or split.data_root)
+    dataset = build_dataset(resolve(args.config, RunOptions(data=args.data), training=False), "test")
+    labelled = LabelledPhotos.of(dataset)
     matrix = 0
-    for sample in samples_of(dataset, split.split):
-        path = args.prediction_path / sample.mask.name
+    for sample in labelled.samples:
+        path = args.prediction_path / f"{sample.photo.stem}.png"
         try:
-            matrix += count_confusion(read_mask(sample.mask), read_mask(path), len(dataset.classes))
+            truth, mask = labelled.ids[read_mask(sample.mask)], read_mask(path)
+            mask = (
+                labelled.ids[mask] if dataset.metainfo.get("reduce_zero_label") else mask
+            )  # saved one higher
+            matrix += count_confusion(truth, mask, len(labelled.classes))
         except ValueError as error:
             raise DataError(
                 f"{path}: does not fit {sample.mask} ({error}). Run tools/test.py --out again."
             ) from error
-    print(f"Rows are truth, columns are prediction: {', '.join(dataset.classes)}\n{matrix}")
+    print(f"Rows are truth, columns are prediction: {', '.join(labelled.classes)}\n{matrix}")
     draw = scripts.names_in("analysis_tools/confusion_matrix.py")["plot_confusion_matrix"]
-    draw(matrix, dataset.classes, args.save_dir, args.show, args.title, args.color_theme)
+    draw(matrix, labelled.classes, args.save_dir, args.show, args.title, args.color_theme)
 
 
 if __name__ == "__main__":

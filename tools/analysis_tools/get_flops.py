@@ -7,7 +7,7 @@ from mmengine.config import DictAction
 
 from mmseg_crops.deploy.complexity import count_multiply_adds, count_parameters
 from mmseg_crops.deploy.description import build_network, describe
-from mmseg_crops.engine.run_config import read_config
+from mmseg_crops.engine.config.reading import read_config
 from mmseg_crops.errors import exit_on_mistake
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """Cheaper ways to compute the same function with the same weights."""
 
 from mmseg.models.decode_heads import UPerHead
+from mmseg.models.decode_heads.ham_head import NMF2D
 from torch import nn
 
+from mmseg_crops.models.shortcuts.fixed_bases import RepeatableNMF2D
 from mmseg_crops.models.shortcuts.uper_fusion import ShortcutUPerHead
 from mmseg_crops.models.shortcuts.winograd import WinogradConv2d, suits_winograd
 
@@ -18,3 +20,5 @@ def take_shortcuts(model: nn.Module) -> None:
             module.__class__ = ShortcutUPerHead
         elif type(module) is nn.Conv2d and suits_winograd(module):
             module.__class__ = WinogradConv2d
+        elif type(module) is NMF2D:
+            module.__class__ = RepeatableNMF2D

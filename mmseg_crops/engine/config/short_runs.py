@@ -17,9 +17,15 @@ from mmengine.dist import broadcast_object_list
 
 from mmseg_crops.datasets import CropDataset
 from mmseg_crops.deploy.description import build_network, describe
+from mmseg_crops.deploy.pipeline import type_of
 from mmseg_crops.deploy.precision import autocast, fastest_precision
+from mmseg_crops.engine.config.budget import has_our_loop
+from mmseg_crops.engine.config.checks import dataset_keys
+from mmseg_crops.engine.config.data import is_crop_dataset
+from mmseg_crops.engine.config.keys import Written, set_at, value_at
 from mmseg_crops.engine.train_loop import BUDGETS, steps_in
 from mmseg_crops.engine.tuning import tune
+from mmseg_crops.errors import is_out_of_memory
 
 Rung = dict[str, Any]
 
@@ -29,43 +35,62 @@ _DECODING_SHARE = 0.25
 _MOST_REPEATS = 64
 
 
-def places(cfg: Config) -> dict[str, tuple[Any, str]]:
-    """Return, for each setting of a rung, the part of the config that holds it, and its key there."""
-    dataset = cfg.train_dataloader.dataset
-    view: dict[str, Any] = next((step for step in dataset.pipeline if step["type"] == "RandomView"), {})
-    return {
-        "crop": (view, "size"),
-        "focus": (view, "focus"),
-        "batch": (cfg.train_dataloader, "batch_size"),
-        "working_size": (dataset, "working_size"),
-        "squeeze": (dataset, "squeeze"),
-        "repeats": (dataset, "repeats"),
-        "lr": (cfg.optim_wrapper.optimizer, "lr"),
-        "schedule": (cfg.train_cfg, "schedule"),
-    }
+def setting_keys(cfg: Config) -> dict[str, str]:
+    """Return the key of each setting that a rung may hold, if this config has a place for it."""
+    keys = {"batch": "train_dataloader.batch_size"}
+    for dataset in dataset_keys(cfg, "train")[:1]:
+        for index, step in enumerate(value_at(cfg, f"{dataset}.pipeline", ())):
+            if type_of(step) == "RandomView" and "crop" not in keys:
+                keys |= {
+                    "crop": f"{dataset}.pipeline.{index}.size",
+                    "focus": f"{dataset}.pipeline.{index}.focus",
+                }
+        if is_crop_dataset(value_at(cfg, dataset)) and value_at(cfg, f"{dataset}.working_size", True):
+            keys |= {name: f"{dataset}.{name}" for name in ("working_size", "squeeze")}
+            if type_of(cfg.train_dataloader.get("sampler")) == "SeekableSampler" and dataset.count(".") == 1:
+                keys["repeats"] = f"{dataset}.repeats"
+    if value_at(cfg, "optim_wrapper.optimizer"):
+        keys |= {"lr": "optim_wrapper.optimizer.lr", "rates": "optim_wrapper.paramwise_cfg"}
+    if has_our_loop(cfg) and not cfg.get("param_scheduler"):
+        keys["schedule"] = "train_cfg.schedule"
+    return keys
 
 
-def settings_for_budget(cfg: Config, ladder: list[Rung], photos: int, device: str) -> Rung:
-    """Return the settings to change. One that the user has moved off the recipe's value stays."""
-    if {key: cfg.train_cfg[key] for key in BUDGETS if cfg.train_cfg.get(key)} == ladder[0].get("budget"):
+def settings_of(cfg: Config) -> Rung:
+    """Return the settings that a config has, which a resumed run takes over."""
+    content = cfg.to_dict()
+    found = {name: value_at(content, key) for name, key in setting_keys(cfg).items()}
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def apply_settings(cfg: Config, settings: Rung, written: Written) -> None:
+    """Set those that the user has not written."""
+    for name, key in setting_keys(cfg).items():
+        if name in settings and key not in written:
+            set_at(cfg, key, settings[name])
+
+
+def settings_for_budget(cfg: Config, ladder: list[Rung], written: Written, photos: int, device: str) -> Rung:
+    """Return the settings to change. One that the user wrote, or has moved off the recipe's value, stays."""
+    budget = {key: cfg.train_cfg[key] for key in BUDGETS if cfg.train_cfg.get(key)}
+    if not has_our_loop(cfg) or budget == ladder[0].get("budget"):
         return {}
-    now = _settings(cfg)
-    free = {name for name, value in now.items() if name in ladder[0] and value == ladder[0][name]}
-    free -= set(cfg.get("pinned", ()))
+    now, keys = settings_of(cfg), setting_keys(cfg)
+    free = {name for name, value in now.items() if value == ladder[0].get(name) and keys[name] not in written}
     rungs = [now | {name: rung[name] for name in free & set(rung)} for rung in ladder]
     steps_on = _step_counter(cfg, photos, device)
     level = len(ladder) - 1
     # A higher rung is never faster, so it is timed only if the one below has steps to spare.
     while level and all(steps_on(rungs[at]) >= ladder[level - 1]["from_steps"] for at in (level, level - 1)):
         level -= 1
-    chosen = [{name: value for name, value in rungs[level].items() if value != now[name]}]
+    chosen = [rungs[level]]
     broadcast_object_list(chosen)
     return chosen[0]
 
 
 def repeats_for_budget(cfg: Config, dataset: CropDataset, device: str) -> int:
     """Return how many crops to draw from each decoded photo, so that the minutes go to the network."""
-    (seconds, kept), now = dataset.decoding(), _settings(cfg)
+    (seconds, kept), now = dataset.decoding(), settings_of(cfg)
     affordable = _DECODING_SHARE * 60 * cfg.train_cfg.minutes / seconds
     repeats = [1]
     if kept < len(dataset) or affordable < len(dataset):
@@ -74,10 +99,6 @@ def repeats_for_budget(cfg: Config, dataset: CropDataset, device: str) -> int:
             repeats = [min(math.ceil(crops / affordable), _MOST_REPEATS)]
     broadcast_object_list(repeats)
     return repeats[0]
-
-
-def _settings(cfg: Config) -> Rung:
-    return {name: holder.get(key) for name, (holder, key) in places(cfg).items()}
 
 
 def _step_counter(cfg: Config, photos: int, device: str) -> Callable[[Rung], float]:
@@ -91,7 +112,7 @@ def _step_counter(cfg: Config, photos: int, device: str) -> Callable[[Rung], flo
     paces: dict[tuple[int, int], float] = {}
 
     def steps_on(rung: Rung) -> float:
-        size = (max(2, rung["batch"]), rung["crop"] or 512)
+        size = (max(2, rung["batch"]), rung.get("crop", 512))
         if size not in paces:
             paces[size] = _seconds_a_step(model, torch.randn(size[0], 3, size[1], size[1], device=device))
         return 0.8 * 60 * budget.minutes / paces[size]  # the rest is validation and the optimiser
@@ -106,10 +127,15 @@ def _seconds_a_step(model: torch.nn.Module, batch: torch.Tensor) -> float:
         while len(times) < 3 and sum(times[1:]) < 1.5:
             began = time.perf_counter()
             with autocast(batch.device, precision):
-                loss = model(batch).mean()
+                outputs = model(batch)
+            loss: Any = sum(
+                output.mean() for output in (outputs if isinstance(outputs, list | tuple) else [outputs])
+            )
             loss.backward()
             loss.item()
             times.append(time.perf_counter() - began)
-    except torch.OutOfMemoryError:
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
         return float("inf")
     return min(times[1:])

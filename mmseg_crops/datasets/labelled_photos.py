@@ -1,0 +1,115 @@
+"""The photos and masks of any MMSegmentation data set, and what training takes from them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from mmseg_crops.data.dataset import Sample
+from mmseg_crops.data.listing import listing
+from mmseg_crops.errors import DataError
+from mmseg_crops.imaging.masks import IGNORE, count_values, read_mask
+from mmseg_crops.imaging.photos import photo_shape
+from mmseg_crops.inference.card import Scale, Shape
+from mmseg_crops.inference.scale import training_shape
+from mmseg_crops.traits.plants import typical_diameter
+
+
+def spread(count: int, wanted: int) -> list[int]:
+    """Return up to ``wanted`` indices below ``count``, evenly spaced."""
+    return np.linspace(0, count - 1, min(count, wanted)).round().astype(int).tolist()
+
+
+def inner_datasets(dataset: Any) -> list[Any]:
+    """Return the data sets inside wrappers such as ``RepeatDataset``, or the data set itself."""
+    inner = [dataset.dataset] if hasattr(dataset, "dataset") else getattr(dataset, "datasets", None)
+    return [leaf for part in inner for leaf in inner_datasets(part)] if inner else [dataset]
+
+
+def samples_in(dataset: Any) -> list[Sample]:
+    """List a data set's files, after ``ann_file`` and ``indices`` have been applied."""
+    infos = (leaf.get_data_info(index) for leaf in inner_datasets(dataset) for index in range(len(leaf)))
+    return [Sample(Path(info["img_path"]), Path(info.get("seg_map_path", ""))) for info in infos]
+
+
+@dataclass(frozen=True)
+class LabelledPhotos:
+    """Photos with their masks."""
+
+    samples: Sequence[Sample]
+    classes: tuple[str, ...]
+    #: The class of each value in a mask, after ``reduce_zero_label`` and ``label_map``.
+    ids: np.ndarray
+
+    @classmethod
+    def of(cls, dataset: Any) -> LabelledPhotos:
+        """Take a data set's own labels. A teacher's masks hold small false components, so they stay out."""
+        leaves, meta, ids = inner_datasets(dataset), dataset.metainfo, np.arange(256, dtype=np.uint8)
+        if meta.get("reduce_zero_label"):
+            ids = np.where(np.isin(ids, (0, IGNORE)), IGNORE, ids - 1).astype(np.uint8)
+        ids = np.array([(meta.get("label_map") or {}).get(value, value) for value in ids.tolist()], np.uint8)
+        samples = [
+            sample
+            for leaf in leaves
+            for index, sample in enumerate(samples_in(leaf))
+            if not leaf.get_data_info(index).get("model_labelled")
+        ]
+        return cls(samples, tuple(meta["classes"]), ids)
+
+    @cached_property
+    def typical_shape(self) -> Shape:
+        """The size of the photo of median size."""
+        shapes = [photo_shape(self.samples[index].photo) for index in spread(len(self.samples), 2000)]
+        return sorted(shapes, key=lambda shape: (math.prod(shape), shape))[len(shapes) // 2]
+
+    def diameter(self, scale: Scale, photos: int) -> float | None:
+        """Return the typical plant's diameter at the working size of ``scale``, from some of the photos."""
+
+        def working_mask(index: int) -> np.ndarray:
+            mask = read_mask(self.samples[index].mask)
+            shape = training_shape(scale, (mask.shape[0], mask.shape[1]))
+            return self.ids[cv2.resize(mask, shape[::-1], interpolation=cv2.INTER_NEAREST)]
+
+        return typical_diameter(map(working_mask, spread(len(self.samples), photos)), self.classes)
+
+    def with_diameter(self, scale: Scale) -> Scale:
+        """Add the size of the plants, in the photos' own pixels."""
+        diameter = self.diameter(scale, 24)
+        return replace(
+            scale, plant_diameter=diameter and float(diameter / math.sqrt(math.prod(scale.factors)))
+        )
+
+    def class_weights(self) -> list[float]:
+        """Return 1/√share of each class's pixels, scaled so that the average pixel weighs 1."""
+        masks = (read_mask(self.samples[index].mask) for index in spread(len(self.samples), 200))
+        pixels = np.bincount(self.ids, sum(map(count_values, masks), np.zeros(256)), 256)[: len(self.classes)]
+        share = np.maximum(pixels / pixels.sum(), 1e-4)
+        return (share**-0.5 / (share**0.5).sum()).round(3).tolist()
+
+    def require_sound(self, key: str) -> None:
+        """Refuse folders that ``prepare`` has not checked, if they would give a wrong model or score."""
+        remedy = "mmseg-crops prepare converts and checks such folders."
+        if absent := [str(path) for s in self.samples for path in (s.photo, s.mask) if not path.is_file()]:
+            heading = f"{key}: these files do not exist. Check data_prefix, ann_file and the suffixes"
+            raise DataError(listing(heading, absent, 5))
+        found = np.zeros(256, bool)
+        for sample in (self.samples[index] for index in spread(len(self.samples), 200)):
+            mask = read_mask(sample.mask)
+            if mask.shape != photo_shape(sample.photo):
+                raise DataError(f"{sample.mask}: not of the size of {sample.photo}. {remedy}")
+            values = np.flatnonzero(count_values(mask))
+            if stray := [v for v in values.tolist() if len(self.classes) <= self.ids[v] != IGNORE]:
+                raise DataError(
+                    f"{sample.mask}: value {stray[0]} is none of the {len(self.classes)} classes in metainfo. {remedy}"
+                )
+            found[self.ids[values]] = True
+        if found[IGNORE] and not found[1:IGNORE].any():
+            raise DataError(
+                f"{self.samples[0].mask.parent}: the masks of {key} hold one class and 255, which means ignore, so "
+                f"nothing could be learnt. Check reduce_zero_label, or save plants as 1. {remedy}"
+            )

@@ -1,0 +1,59 @@
+"""The card of a run's model, from its config and its training photos."""
+
+from dataclasses import replace
+from typing import Any
+
+from mmengine.config import Config
+
+from mmseg_crops.datasets import CropDataset
+from mmseg_crops.datasets.labelled_photos import LabelledPhotos, inner_datasets
+from mmseg_crops.deploy.pipeline import (
+    Step,
+    card_for,
+    pipeline_for,
+    pipeline_of,
+    resizes_like,
+    scale_under,
+    type_of,
+)
+from mmseg_crops.inference.card import ModelCard, Scale, Shape
+
+
+def crop_of(cfg: Config) -> Shape | None:
+    """Return the size of the training crops, if the pipeline takes any."""
+    for step in pipeline_of(cfg, ["train"]) if cfg.get("train_dataloader") else ():
+        if type_of(step) in ("RandomView", "RandomCrop"):
+            size = step.get("size") or step["crop_size"]
+            return (size, size) if isinstance(size, int) else (size[0], size[1])
+    return None
+
+
+def _handed_out(dataset: Any) -> Scale:
+    """Return the scale of a data set's photos before its pipeline."""
+    if isinstance(leaf := inner_datasets(dataset)[0], CropDataset):
+        return leaf.scale
+    shape = LabelledPhotos.of(dataset).typical_shape
+    return Scale(shape, shape)
+
+
+def recorded_pipeline(cfg: Config, dataset: Any) -> list[Step]:
+    """Return the pipeline that a model file records: that of ``test``, unless only that of ``val`` is special."""
+    scale = _handed_out(dataset)
+    pipelines = [pipeline_of(cfg, order) for order in (("test", "val"), ("val", "test"))]
+    return next((p for p in pipelines if p and not resizes_like(p, scale)), pipelines[0]) or list(
+        pipeline_for(scale)
+    )
+
+
+def scale_of(cfg: Config, dataset: Any) -> Scale:
+    """Return the scale at which a run's model is scored. ``dataset`` is its training data."""
+    return scale_under(recorded_pipeline(cfg, dataset), _handed_out(dataset))
+
+
+def card_of(cfg: Config, dataset: Any, model: Any) -> ModelCard:
+    """Describe a model that is trained on ``dataset``."""
+    photos, pipeline = LabelledPhotos.of(dataset), recorded_pipeline(cfg, dataset)
+    card = card_for(
+        cfg.model, pipeline, photos.classes, dataset.metainfo["palette"], model, _handed_out(dataset)
+    )
+    return replace(card, scale=photos.with_diameter(card.scale))

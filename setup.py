@@ -1,4 +1,4 @@
-"""The parts of packaging that need code: the choice of OpenMMLab builds, ``configs/``, the import hook and MIM."""
+"""The parts of packaging that need code: the OpenMMLab builds, ``configs/``, the import hook and MIM."""
 
 import os
 import shutil
@@ -92,7 +92,7 @@ class BuildWithImportHook(build_py):
 
 
 class EggInfoForMim(egg_info):
-    """MIM joins the first line of ``top_level.txt`` to site-packages, where an editable install has no package."""
+    """MIM finds a package by the first line of ``top_level.txt``. An editable install gives its path."""
 
     def run(self) -> None:
         super().run()

@@ -52,13 +52,10 @@ def test(args: argparse.Namespace) -> None:
         )
         changes |= {f"default_hooks.visualization.{key}": value for key, value in drawing.items()}
         changes |= {"visualizer.save_dir": args.show_dir} if args.show_dir else {}
-    shared = {name: getattr(args, name) for name in ("data", "work_dir", "device", "launcher", "tta")}
+    shared = {name: getattr(args, name) for name in ("data", "work_dir", "device", "launcher", "tta", "out")}
     cfg = resolve(
         args.config, RunOptions(init=args.checkpoint, cfg_options=changes, **shared), training=False
     )
-    if args.out:
-        metrics = cfg.test_evaluator
-        (metrics[0] if isinstance(metrics, list) else metrics).update(output_dir=args.out)
 
     runner = CropRunner.from_resolved(cfg)
     runner.test()

@@ -158,8 +158,7 @@ class Model:
         package = Path(__file__).parents[1]
         code = [
             *sorted(package.glob("models/**/*.py")),
-            package / "deploy/tracing.py",
-            package / "deploy/network.py",
+            *(package / "deploy" / name for name in ("tracing.py", "exact_equals.py", "network.py")),
         ]
         code += [path for name in self.imports for path in _source_files(name)]
         return cache_entry(".onnx", self.digest, __version__, [file_digest(path) for path in code])

@@ -12,7 +12,7 @@ from mmseg_crops.imaging.photos import photos_among
 def list_samples(
     photos: Path, masks: Path, suffix: str, mask_suffix: str, ann_file: Path | None
 ) -> list[Sample]:
-    """List the photos that end in ``suffix``, in name order, or those that ``ann_file`` names, in its order."""
+    """List the photos that end in ``suffix``, in name order, or those of ``ann_file``, in its order."""
     by_name: dict[str, Sample] = {}
     for photo in sorted(photos_among(find_files(photos))) if photos.is_dir() else ():
         path = photo.relative_to(photos).as_posix()
@@ -29,14 +29,14 @@ def list_samples(
         lines = ann_file.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, ValueError) as error:
         raise DataError(
-            f"{ann_file}: this ann_file cannot be read ({error}). It is a UTF-8 text file in data_root, with a "
-            "photo's name on each line."
+            f"{ann_file}: this ann_file cannot be read ({error}). It is a UTF-8 text file in "
+            "data_root, with a photo's name on each line."
         ) from error
     names = [line.strip().replace("\\", "/") for line in lines if line.strip()]
     if unknown := [repr(name) for name in names if name not in by_name]:
         heading = (
-            f"{ann_file}: this ann_file names photos that are not in {photos}. Give names without their suffix; "
-            "for another folder, set the data set's split or data_prefix"
+            f"{ann_file}: this ann_file names photos that are not in {photos}. Give names without "
+            "their suffix; for another folder, set the data set's split or data_prefix"
         )
         raise DataError(listing(heading, unknown, 5))
     return [by_name[name] for name in names]

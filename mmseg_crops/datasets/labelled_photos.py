@@ -73,7 +73,7 @@ class LabelledPhotos:
         def working_mask(index: int) -> np.ndarray:
             mask = read_mask(self.samples[index].mask)
             shape = training_shape(scale, (mask.shape[0], mask.shape[1]))
-            return self.ids[cv2.resize(mask, shape[::-1], interpolation=cv2.INTER_NEAREST)]
+            return cv2.LUT(cv2.resize(mask, shape[::-1], interpolation=cv2.INTER_NEAREST), self.ids)
 
         return typical_diameter(map(working_mask, spread(len(self.samples), photos)), self.classes)
 
@@ -105,11 +105,13 @@ class LabelledPhotos:
             values = np.flatnonzero(count_values(mask))
             if stray := [v for v in values.tolist() if len(self.classes) <= self.ids[v] != IGNORE]:
                 raise DataError(
-                    f"{sample.mask}: value {stray[0]} is none of the {len(self.classes)} classes in metainfo. {remedy}"
+                    f"{sample.mask}: value {stray[0]} is none of the {len(self.classes)} classes in "
+                    f"metainfo. {remedy}"
                 )
             found[self.ids[values]] = True
         if found[IGNORE] and not found[1:IGNORE].any():
             raise DataError(
-                f"{self.samples[0].mask.parent}: the masks of {key} hold one class and 255, which means ignore, so "
-                f"nothing could be learnt. Check reduce_zero_label, or save plants as 1. {remedy}"
+                f"{self.samples[0].mask.parent}: the masks of {key} hold one class and 255, which "
+                "means ignore, so nothing could be learnt. Check reduce_zero_label, or save plants "
+                f"as 1. {remedy}"
             )

@@ -29,7 +29,7 @@ def stored_config(content: dict[str, Any], path: Path) -> dict[str, Any]:
     try:
         if len(text) > _LONGEST:
             raise ValueError(f"it has over {_LONGEST} characters")
-        config = {}
+        config: dict[str, Any] = {}
         for statement in ast.parse(text).body:
             match statement:
                 case ast.Assign(targets=[ast.Name(id=key)], value=value):

@@ -92,7 +92,7 @@ def load_strictly(model: nn.Module, weights: dict[str, Tensor], path: Path) -> N
 
 
 def load_model_file(path: str | Path) -> tuple[nn.Module, ModelCard]:
-    """Return the network of a model file or of upstream's checkpoint, on the CPU in eval mode, and its card."""
+    """Return the network of our file or upstream's checkpoint, on the CPU in eval mode, and its card."""
     path = Path(path)
     content = read_tensor_file(path)
     card, config = card_in(content, path), stored_config(content, path)
@@ -105,8 +105,8 @@ def load_model_file(path: str | Path) -> tuple[nn.Module, ModelCard]:
         pipeline = pipeline_of(config)
         if steps := unknown_steps(pipeline):
             raise DataError(
-                f"{path}: its test pipeline has {', '.join(steps)}, which predict, eval and export cannot run. "
-                "Use tools/test.py or upstream's MMSegInferencer, or train without it."
+                f"{path}: its test pipeline has {', '.join(steps)}, which predict, eval and export "
+                "cannot run. Use tools/test.py or upstream's MMSegInferencer, or train without it."
             )
         description = describe(content["meta"]["model"] if card else segmentor_of(config))
         check_description(description, path, content["meta"].get("modules", {}))

@@ -17,7 +17,7 @@ _KNOWN: dict[str, dict[str, Any]] = {
     "PackSegInputs": {},
     "Resize": {"backend": ("cv2",), "interpolation": INTERPOLATIONS},
     "ResizeLikeTraining": {},
-    "ResizeToMultiple": {},
+    "ResizeToMultiple": {"interpolation": (None, "bilinear")},
 }
 #: The usual size of a photo, where neither the config nor any training photo tells it.
 _UNKNOWN_SHAPE = (1024, 1024)
@@ -87,7 +87,7 @@ def _height_width(value: Any) -> Any:
 
 
 def resize_steps(scale: Scale) -> list[dict[str, Any]]:
-    """Return the steps that bring a photo to its working size. Without a rule, they average as training does."""
+    """Return the steps that bring a photo to its working size. By default they average, as in training."""
     resize = scale.resize or Resize(scale.working_shape, keep_ratio=not scale.squeeze, interpolation="area")
     size = dict(scale=resize.size[::-1]) if resize.size else dict(scale_factor=resize.factors[::-1])
     steps = [dict(type="Resize", **size, keep_ratio=resize.keep_ratio, interpolation=resize.interpolation)]

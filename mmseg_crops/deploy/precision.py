@@ -52,5 +52,6 @@ def in_any_layout[T](model: Any, run: Callable[[], T]) -> T:
         if "view size is not compatible" not in str(error) or getattr(model, "plain_layout", False):
             raise
     model.plain_layout = True
-    torch.nn.Module.to(model, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    for weight in model.parameters():  # `to` would leave a 1×1 kernel as it is
+        weight.data = weight.data.clone(memory_format=torch.contiguous_format)
     return run()

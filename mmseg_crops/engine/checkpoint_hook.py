@@ -24,7 +24,7 @@ from mmseg_crops.engine.run_card import card_of, crop_of, recorded_pipeline
 from mmseg_crops.engine.split_scores import Entry, SplitScores
 from mmseg_crops.engine.tile_trial import choose_tiles
 from mmseg_crops.engine.tuning import bare, device_of, require_classes, require_memory, skip_pretrained
-from mmseg_crops.engine.work_folder import BEST, LAST, METRICS, REPORT, RESULTS
+from mmseg_crops.engine.work_folder import BEST, LAST, METRICS, POINTER, REPORT, RESULTS
 from mmseg_crops.errors import CropsError, UsageError
 from mmseg_crops.imaging.files import write_json
 from mmseg_crops.report.evaluation import WorstPhoto, write_evaluation_report
@@ -37,7 +37,7 @@ _ENOUGH_TO_RANK, _COLLAPSE = 20, 0.2
 
 @HOOKS.register_module()
 class CropCheckpointHook(CheckpointHook):
-    """Takes the arguments of ``CheckpointHook``, whose files it writes too if given ``interval`` or ``save_best``.
+    """Takes ``CheckpointHook``'s arguments, and writes its files too if given ``interval`` or ``save_best``.
 
     Args:
         seconds: Between two saves of ``last.pth``. It is also saved at each ``interval`` and validation.
@@ -67,6 +67,7 @@ class CropCheckpointHook(CheckpointHook):
             self._before_training(runner)
         elif runner._load_from:
             loop = runner._test_loop if isinstance(runner._test_loop, BaseLoop) else runner._val_loop
+            _refuse_unread_root(runner.cfg.get("data_root"), loop.dataloader.dataset)
             load_to_score(runner, loop.dataloader.dataset.metainfo["classes"])
             runner._has_loaded = True
 
@@ -138,7 +139,7 @@ class CropCheckpointHook(CheckpointHook):
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
         if runner.iter == self._first_step and is_main_process():  # only a run that trains replaces results
-            for name in (REPORT,) if runner.iter else RESULTS:
+            for name in (REPORT,) if runner.iter else (*RESULTS, POINTER):
                 (self.folder / name).unlink(missing_ok=True)
         super().after_train_iter(runner, batch_idx, data_batch, outputs)
         self._losses.append(outputs["loss"].item())
@@ -259,3 +260,11 @@ class CropCheckpointHook(CheckpointHook):
             draft.unlink()
         self._saved_step = runner.iter
         self._next_save = time.monotonic() + max(self.seconds, 50 * (time.monotonic() - began))
+
+
+def _refuse_unread_root(root: str | None, dataset: Any) -> None:
+    """Upstream's ``test.py`` with upstream's loop resolves nothing, and would score the old data."""
+    if root and hasattr(dataset, "source") and not dataset.source.root.is_relative_to(root):
+        raise UsageError(
+            "Nothing here reads the key data_root. Set test_dataloader.dataset.data_root instead."
+        )

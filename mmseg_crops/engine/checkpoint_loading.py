@@ -1,4 +1,4 @@
-"""``load_from``: a trained model's weights, to score or to start from. Upstream would only warn of a misfit."""
+"""``load_from``: weights to score or to start from. Upstream would only warn of a misfit."""
 
 from collections.abc import Sequence
 from hashlib import sha256
@@ -37,8 +37,8 @@ def load_to_score(runner: Any, classes: Sequence[str]) -> None:
     content, path = read_checkpoint(runner._load_from), Path(runner._load_from)
     if (card := card_in(content, path)) and card.classes != tuple(classes):
         raise DataError(
-            f"{path}: was trained on the classes {card.classes}, but the data has {tuple(classes)}. Pass its own "
-            "data set with --data."
+            f"{path}: was trained on the classes {card.classes}, but the data has {tuple(classes)}. "
+            "Pass its own data set with --data."
         )
     _load(runner, content, weights_in(content), path)
 

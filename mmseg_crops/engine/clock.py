@@ -8,7 +8,7 @@ from mmengine.dist import broadcast_object_list
 
 from mmseg_crops.errors import UsageError
 
-#: The length of a run in minutes, until its first step has been timed.
+#: The length of a run in minutes, until its pace is known.
 _UNTIMED = 10**9
 
 
@@ -50,9 +50,9 @@ class Clock:
         """The length of the run: exact for a budget in steps, else at the present pace."""
         if self.seconds is None:
             return self.steps or 1
-        if not self.pace:
+        if self.step < 2 and self.spent < self._training_seconds:  # the first step also pays for start-up
             return _UNTIMED
-        return self.step + 1 + int(max(0.0, self._training_seconds - self.spent) / self.pace)
+        return self.step + 1 + int(max(0.0, self._training_seconds - self.spent) / (self.pace or 1))
 
     @property
     def _training_seconds(self) -> float:

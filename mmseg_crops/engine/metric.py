@@ -59,8 +59,9 @@ class CropMetric(IoUMetric):
                     self.results.append(count_confusion(*masks_of(sample, self.ignore_index), len(classes)))
                 except ValueError as error:
                     raise DataError(
-                        f"{sample.get('img_path')}: cannot be scored ({error}). Check its mask, the classes, and "
-                        "that LoadAnnotations comes after any step that changes the photo's size."
+                        f"{sample.get('img_path')}: cannot be scored ({error}). Check its mask, the "
+                        "classes, and that LoadAnnotations comes after any step that changes the "
+                        "photo's size."
                     ) from error
             if self.output_dir:
                 path = Path(self.output_dir, f"{Path(sample['img_path']).stem}.png")

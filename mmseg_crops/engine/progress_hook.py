@@ -27,7 +27,7 @@ class ProgressHook(Hook):
     @master_only
     def before_train(self, runner: Any) -> None:
         self.bar = self.screen.enter_context(progress_bar())
-        self.task = self.bar.add_task("Training", total=1, completed=clock_of(runner.train_loop).progress)
+        self.task = self.bar.add_task("Training", total=1)
 
     @master_only
     def after_train_iter(
@@ -41,6 +41,9 @@ class ProgressHook(Hook):
             left = timedelta(seconds=round((clock.expected_steps - clock.step) * pace + clock.reserve))
             log.info("%3.0f%%  %s, %s left", 100 * clock.progress, state, left)
             self._next_line = time.monotonic() + max(10, clock.step * pace / 10)
+
+    def after_train(self, runner: Any) -> None:
+        self.screen.close()
 
     @master_only
     def before_val(self, runner: Any) -> None:

@@ -1,4 +1,4 @@
-"""The state of the optimiser, the schedulers, the loop and the other hooks, to stop a run and go on with it."""
+"""The state of the optimiser, the schedulers, the loop and the other hooks, saved and restored."""
 
 from pathlib import Path
 from typing import Any

@@ -37,7 +37,7 @@ def _handed_out(dataset: Any) -> Scale:
 
 
 def recorded_pipeline(cfg: Config, dataset: Any) -> list[Step]:
-    """Return the pipeline that a model file records: that of ``test``, unless only that of ``val`` is special."""
+    """Return the pipeline that a model file records: ``test``'s, unless only ``val``'s is the user's own."""
     scale = _handed_out(dataset)
     pipelines = [pipeline_of(cfg, order) for order in (("test", "val"), ("val", "test"))]
     return next((p for p in pipelines if p and not resizes_like(p, scale)), pipelines[0]) or list(

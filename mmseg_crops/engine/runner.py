@@ -47,8 +47,11 @@ class CropRunner(Runner):
             return super(CropRunner, kind).from_cfg(cfg)
 
     def _own_name(self) -> str:
-        """Loggers and visualisers are looked up by name, so two runs in one process would share theirs."""
+        """Loggers, hubs and visualisers are looked up by name, so two runs would share theirs."""
         return f"{self.experiment_name}_{os.urandom(4).hex()}"
+
+    def build_message_hub(self, message_hub: Any = None) -> Any:
+        return super().build_message_hub(message_hub or dict(name=self._own_name()))
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
         named = dict(visualizer, name=self._own_name()) if isinstance(visualizer, dict) else visualizer
@@ -105,8 +108,8 @@ class CropRunner(Runner):
             super()._init_model_weights()
         except (URLError, FileNotFoundError) as error:
             raise DataError(
-                f"The pretrained weights in model's init_cfg or pretrained cannot be had ({error}). Pass a local "
-                "copy with --pretrained FILE, or train from scratch with --pretrained none."
+                f"The pretrained weights in model's init_cfg or pretrained cannot be had ({error}). "
+                "Pass a local copy with --pretrained FILE, or train from scratch with --pretrained none."
             ) from error
 
     def resume(self, *args: Any, **kwargs: Any) -> None:

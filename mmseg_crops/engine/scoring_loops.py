@@ -1,17 +1,19 @@
 """Upstream's val and test loops, in the device's fastest precision."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from mmengine.dist import broadcast, get_dist_info
 from mmengine.runner import TestLoop, ValLoop
+from mmseg.evaluation import IoUMetric
 from mmseg.registry import LOOPS
 from torch.utils.data import DataLoader, Subset
 
 from mmseg_crops.datasets.labelled_photos import spread
 from mmseg_crops.deploy.precision import DTYPES, autocast, fastest_precision, working_precision
+from mmseg_crops.engine.large_masks import quick_large_masks
 from mmseg_crops.engine.tuning import bare, device_of, tune
 from mmseg_crops.errors import UsageError
 
@@ -42,7 +44,12 @@ class _InPrecision:
     @torch.no_grad()
     def predict(self, batch: Any) -> list[Any]:
         """Run the model's own step on a batch."""
-        with autocast(self.device, self.precision):
+        needs_logits = not all(isinstance(metric, IoUMetric) for metric in self.evaluator.metrics)
+        quick = self.device.type == "cpu" and not needs_logits and self.precision != "f16"
+        with (
+            autocast(self.device, self.precision),
+            quick_large_masks(self.runner.model) if quick else nullcontext(),
+        ):
             outputs = getattr(self.runner.model, f"{self.mode}_step")(batch)
         logits = [output.seg_logits.data for output in outputs if "seg_logits" in output]
         if self.precision == "f16" and not all(each.isfinite().all() for each in logits):

@@ -100,7 +100,9 @@ class TableRuns:
             cfg_options={"train_cfg.thrifty_val": True} if has_our_loop(read_config(config)) else {},
         )
         options.cfg_options.update(changes)
-        terms = [*self._terms, repr(read_config(config).model)]
+        model = read_config(config).model
+        (model.get("data_preprocessor") or {}).pop("test_cfg", None)  # how it pads changes no training
+        terms = [*self._terms, repr(model)]
         if self.overwrite:
             (folder / _RECORD).unlink(missing_ok=True)
         if not (folder / _RECORD).exists():

@@ -18,6 +18,8 @@ from mmseg_crops.imaging.files import whole_file
 
 BEST, LAST, METRICS, REPORT = "model.pth", "last.pth", "metrics.json", "report.html"
 RESULTS = (BEST, LAST, METRICS, REPORT)
+#: Where upstream's ``CheckpointHook`` names its latest file.
+POINTER = "last_checkpoint"
 #: Keys that describe one call on one machine. The dumped config leaves them out, so that it travels.
 OF_THIS_CALL = ("work_dir", "resume", "overwrite", "launcher", "device")
 
@@ -26,14 +28,15 @@ def claim(folder: Path, resume: bool, overwrite: bool) -> None:
     """Refuse a folder that holds results, unless the user said what to do with them."""
     if resume and overwrite:
         raise UsageError("--resume and --overwrite contradict each other. Give one of them.")
-    found = [name for name in RESULTS if (folder / name).exists()]
+    found = [name for name in (*RESULTS, POINTER) if (folder / name).exists()]
+    resumable = LAST in found or POINTER in found
     # A run that was killed between its first model and its first checkpoint has no report yet.
-    if found and not overwrite and not (resume and (LAST in found or REPORT not in found)):
+    if found and not overwrite and not (resume and (resumable or REPORT not in found)):
         raise UsageError(
             f"{folder}: holds the results of an earlier run ({found[0]}). "
             + (
                 "Continue it with --resume, replace"
-                if LAST in found
+                if resumable
                 else f"It has no {LAST} to resume from. Replace"
             )
             + " it with --overwrite, or choose another --work-dir."

@@ -82,7 +82,7 @@ class Predictor:
         """Segment a photo at a given scale. ``logits`` are its logits there, if they are known already."""
         confidence, resize = Confidence(), self.card.scale.resize
         if resize and choice.working == resize.shape_of(view.shape) != view.shape:
-            view = resized_view(view, choice.working, resize.interpolation)
+            view = resized_view(view, resize)
         if logits is None:
             pieces = self._pieces(view, choice.working, confidence)
         else:

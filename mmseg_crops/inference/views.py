@@ -1,5 +1,6 @@
 """Images as the predictor sees them: any window, at any size."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -7,7 +8,7 @@ import cv2
 import numpy as np
 
 from mmseg_crops.imaging.photos import photo_shape, read_photo_with_alpha
-from mmseg_crops.inference.card import Shape
+from mmseg_crops.inference.card import Resize, Shape
 from mmseg_crops.inference.resample import Axis, interpolate, resize_photo
 
 # A photo is enlarged in one piece up to this many pixels, and window by window beyond.
@@ -98,8 +99,12 @@ class PhotoView:
         return self._decoded[divisor]
 
 
-def resized_view(view: View, shape: Shape, interpolation: str) -> ArrayView:
+def resized_view(view: View, resize: Resize) -> ArrayView:
     """Resize a whole photo as MMCV's ``Resize`` does. It does not average, so a model learns its aliasing."""
     rgb, valid = view.read(range(view.shape[0]), range(view.shape[1]), view.shape)
-    resized = cv2.resize(rgb, shape[::-1], interpolation=INTERPOLATIONS[interpolation])
+    first, second = (
+        replace(resize, multiple=multiple).shape_of(view.shape) for multiple in (1, resize.multiple)
+    )
+    resized = cv2.resize(rgb, first[::-1], interpolation=INTERPOLATIONS[resize.interpolation])
+    resized = resized if first == second else cv2.resize(resized, second[::-1])
     return ArrayView(resized, valid, view.shape)

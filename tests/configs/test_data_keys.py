@@ -15,8 +15,9 @@ steps += [dict(type="RandomView", size=64), dict(type="PackSegInputs")]
 """
 OWN = """
 own = dict(data_root="own", metainfo=dict(classes=("soil", "leaf", "head")), {})
-train_dataloader = dict(dataset=dict(own, data_prefix=dict(img_path="img_dir/train", seg_map_path="ann_dir/train")))
-val_dataloader = dict(dataset=dict(own, data_prefix=dict(img_path="img_dir/val", seg_map_path="ann_dir/val")))
+train_dataloader, val_dataloader = dict(dataset=dict(own)), dict(dataset=dict(own))
+train_dataloader["dataset"]["data_prefix"] = dict(img_path="img_dir/train", seg_map_path="ann_dir/train")
+val_dataloader["dataset"]["data_prefix"] = dict(img_path="img_dir/val", seg_map_path="ann_dir/val")
 """
 
 
@@ -35,7 +36,8 @@ def test_each_fold_trains_and_validates_on_its_own_photos(runs, saved):
     text = f"""{NOTING}
 train_dataloader = dict(dataset=dict(ann_file={str(runs.folder / "learn.txt")!r}, pipeline=steps))
 checking = [steps[0], dict(type="Note", tag="val"), steps[1], steps[-1]]
-val_dataloader = dict(dataset=dict(split="train", ann_file={str(runs.folder / "check.txt")!r}, pipeline=checking))
+fold = {str(runs.folder / "check.txt")!r}
+val_dataloader = dict(dataset=dict(split="train", ann_file=fold, pipeline=checking))
 """
     runs.train(text, iters=3)
     assert set(runs.seen) == {("train", stems[0]), ("train", stems[1]), ("val", stems[2]), ("val", stems[3])}
@@ -63,13 +65,10 @@ def test_data_prefix_picks_the_folder(runs):
 
 @pytest.mark.parametrize(
     ("stock", "keys"),
-    [(False, ""), (False, "type='BaseSegDataset'"), (True, "type='BaseSegDataset'")],
+    [(False, ""), (False, "type='BaseSegDataset'"), (True, ""), (True, "type='BaseSegDataset'")],
 )
 def test_own_folders_train_and_predict(runs, own, stock, keys):
     text = OWN.format(keys)
-    if stock:
-        text += "for part in (_base_.train_dataloader.dataset.pipeline[1], _base_.val_dataloader.dataset.pipeline[2]):\n"
-        text += "    part.reduce_zero_label = False\n"
     model = runs.train(text, runs.segformer if stock else None, data=None, iters=2)
     assert mmseg_crops.load(model, backend="torch").classes == ("soil", "leaf", "head")
     assert runs.metrics()["images"] == len(runs.stems("val"))
@@ -93,9 +92,16 @@ def test_own_folders_that_would_give_a_wrong_model_are_refused(runs, own, keys, 
         runs.resolve(OWN.format(keys), data=None)
 
 
-def test_a_set_of_upstreams_with_other_classes_is_refused_by_its_key(runs, own):
+@pytest.mark.parametrize("stock", [False, True])
+def test_top_level_data_root_and_metainfo_stand_for_every_loaders(runs, own, stock):
+    text = "data_root = 'own'\nmetainfo = dict(classes=('soil', 'leaf', 'head'))"
+    runs.train(text, runs.segformer if stock else None, data=None, iters=1)
+    assert list(runs.metrics()["classes"]) == ["soil", "leaf", "head"]
+
+
+def test_a_type_of_upstreams_with_other_classes_is_refused_by_its_key(runs, own):
     with pytest.raises(CropsError, match=r"train_dataloader\.dataset cannot be built.*classes"):
-        runs.resolve(OWN.format(""), runs.segformer, data=None)
+        runs.resolve(OWN.format("type='ADE20KDataset'"), runs.segformer, data=None)
 
 
 def test_photos_of_several_shapes_are_scored_at_the_scale_of_their_training(runs, own):

@@ -1,4 +1,4 @@
-"""Change each top-level, data set and `test_cfg` key in turn: the run changes, or is refused with its name."""
+"""Change each top-level, data set and `test_cfg` key in turn: the run changes, or is refused by name."""
 
 import inspect
 import logging
@@ -8,6 +8,7 @@ import pytest
 import torch
 from mmengine.registry import DefaultScope
 from mmseg.datasets import BaseSegDataset
+from mmseg.registry import DATASETS
 
 from mmseg_crops.datasets import CropDataset
 from mmseg_crops.engine import CropRunner
@@ -15,6 +16,7 @@ from mmseg_crops.engine.config.checks import RUNNER_KEYS
 from mmseg_crops.engine.config.options import RunOptions
 from mmseg_crops.engine.config.resolve import resolve
 from mmseg_crops.errors import CropsError
+from mmseg_crops.upstream import distributed
 
 STEPS = [dict(type=name) for name in ("LoadImageFromFile", "LoadAnnotations", "PackSegInputs")]
 TOP_LEVEL = {
@@ -30,13 +32,11 @@ TOP_LEVEL = {
     "efficient_conv_bn_eval": ["backbone"],
     "env_cfg": dict(cudnn_benchmark=True),
     "experiment_name": "mine",
-    "find_unused_parameters": True,
     "launcher": "slurm",
     "load_from": "no_such.pth",
     "log_level": "ERROR",
     "log_processor": dict(window_size=3),
     "model": dict(decode_head=dict(dropout_ratio=0.5)),
-    "model_wrapper_cfg": dict(type="MMDistributedDataParallel"),
     "optim_wrapper": dict(clip_grad=dict(max_norm=1e-9)),
     "overwrite": True,
     "param_scheduler": [dict(type="ConstantLR", by_epoch=False, factor=0.5)],
@@ -44,7 +44,6 @@ TOP_LEVEL = {
     "resume": True,
     "runner_type": "FlexibleRunner",
     "short_runs": [dict(crop=512, from_steps=10_000), dict(crop=32)],
-    "sync_bn": "torch",
     "test_cfg": dict(precision="f16"),
     "test_dataloader": dict(dataset=dict(indices=1)),
     "test_evaluator": dict(prefix="mine"),
@@ -62,6 +61,12 @@ TOP_LEVEL = {
     "crop_size": (32, 32),
     "lr_config": dict(policy="poly"),
     "trian_cfg": dict(max_iters=1),
+}
+#: These count only where there are several processes.
+DISTRIBUTED = {
+    "find_unused_parameters": True,
+    "model_wrapper_cfg": dict(type="MMDistributedDataParallel"),
+    "sync_bn": "torch",
 }
 DATA_SET = {
     "ann_file": "no_such.txt",
@@ -106,7 +111,7 @@ def test_no_key_is_left_out():
         name for kind in (CropDataset, BaseSegDataset) for name in inspect.signature(kind).parameters
     }
     assert arguments - {"kwargs"} == set(DATA_SET)
-    assert set(TOP_LEVEL) >= RUNNER_KEYS
+    assert set(TOP_LEVEL | DISTRIBUTED) >= RUNNER_KEYS
 
 
 def observe(config, options, folder):
@@ -132,10 +137,16 @@ def observe_run(config, options):
         files=sorted(path.name for path in folder.rglob("*") if path.suffix in (".pth", ".py")),
         scalars={name: len(values.data[0]) for name, values in runner.message_hub.log_scalars.items()},
         meta=torch.load(folder / "model.pth")["meta"]["dataset_meta"],
+        lazy=[
+            not DATASETS.build(runner.cfg[f"{s}_dataloader"].dataset)._fully_initialized
+            for s in ("train", "val")
+        ],
+        backends=list(runner.visualizer._vis_backends),
         elsewhere=folder.name == "elsewhere",
         named=runner.experiment_name.split("_")[0],
         logging=(logging.getLevelName(runner.logger.handlers[0].level), runner.log_processor.window_size),
         machine=(torch.backends.cudnn.benchmark, runner.val_loop.precision),
+        compiled="train_step" in vars(runner.model),
         replaced=[
             name for name, part in runner.model.named_modules() if {"forward", "train_step"} & set(vars(part))
         ],
@@ -197,3 +208,18 @@ def test_a_key_changes_the_run_or_is_refused(config, baselines, tmp_path, monkey
         )
     else:
         assert isinstance(seen, tuple) or any(seen[part] != baseline[part] for part in seen)
+
+
+@pytest.mark.parametrize("key", DISTRIBUTED)
+def test_a_key_for_several_processes_reaches_the_wrapper_or_is_refused(config, tmp_path, monkeypatch, key):
+    def wrap(model, find_unused_parameters):
+        raise CropsError(f"wrapped with find_unused_parameters={find_unused_parameters}")
+
+    monkeypatch.setattr(distributed, "join_cpu_group", lambda launcher: None)
+    monkeypatch.setattr("mmengine.runner.runner.init_dist", lambda *args, **kwargs: None)
+    monkeypatch.setattr(distributed, "wrap_on_cpu", wrap)
+    options = RunOptions(
+        work_dir=tmp_path, iters=1, device="cpu", launcher="pytorch", cfg_options={key: DISTRIBUTED[key]}
+    )
+    with pytest.raises(CropsError, match=f"{key}(=True|.* need GPUs)"):
+        CropRunner.from_resolved(resolve(config, options))

@@ -15,14 +15,23 @@ PARTS = {
     "hook": f"default_hooks = dict(checkpoint=dict(type='CheckpointHook', {CHECKPOINTS}))",
     "its arguments": f"default_hooks = dict(checkpoint=dict({CHECKPOINTS}))",
     "metric": "val_evaluator = dict(type='IoUMetric')",
-    "metrics": "val_evaluator = [dict(type='IoUMetric', prefix='their'), dict(type='CropMetric', iou_metrics=['mDice'])]",
-    "loop": "train_cfg = dict(type='IterBasedTrainLoop', max_iters=100, val_interval=2)",
-    "epochs": "train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=100)\ntrain_dataloader = dict(batch_size=8)",
+    "metrics": (
+        "val_evaluator = [dict(type='IoUMetric', prefix='their'), dict(type='CropMetric', "
+        "iou_metrics=['mDice'])]"
+    ),
+    "loop": "train_cfg = dict(_delete_=True, type='IterBasedTrainLoop', max_iters=100, val_interval=2)",
+    "epochs": (
+        "train_cfg = dict(_delete_=True, type='EpochBasedTrainLoop', "
+        "max_epochs=100)\ntrain_dataloader = dict(batch_size=8)"
+    ),
     "val loop": "val_cfg = dict(type='ValLoop')",
     "sampler": "train_dataloader = dict(sampler=dict(type='InfiniteSampler'))",
     "finite sampler": "train_dataloader = dict(batch_size=4, sampler=dict(type='DefaultSampler'))",
     "wrapper": "optim_wrapper = dict(type='OptimWrapper')",
-    "repeats": "train_dataloader = dict(dataset=dict(_delete_=True, type='RepeatDataset', times=2, dataset=_base_.train_dataloader.dataset))",
+    "repeats": (
+        "train_dataloader = dict(dataset=dict(_delete_=True, type='RepeatDataset', times=2, "
+        "dataset=_base_.train_dataloader.dataset))"
+    ),
 }
 
 
@@ -80,7 +89,10 @@ def test_without_validation_the_finished_model_is_kept(runs):
 
 
 def test_upstreams_loop_resumes_at_its_rate_without_reading_past_batches(runs, monkeypatch):
-    text = "custom_hooks = [dict(type='NoteSteps')]\ndefault_hooks = dict(model_file=dict(type='CropCheckpointHook', interval=5))"
+    text = (
+        "custom_hooks = [dict(type='NoteSteps')]\ndefault_hooks = "
+        "dict(model_file=dict(type='CropCheckpointHook', interval=5))"
+    )
     runs.train(text, runs.segformer, iters=8, work_dir="whole")
     whole = runs.seen.copy()
     stop_at(6, runs.resolve(text, runs.segformer, iters=8))
@@ -108,7 +120,10 @@ def test_a_folder_with_only_upstreams_checkpoints_resumes(runs):
 
 
 def test_the_saved_weights_are_the_averaged_ones_that_were_scored(runs):
-    text = "custom_hooks = [dict(type='EMAHook', momentum=0.01)]\ndefault_hooks = dict(checkpoint=dict(interval=10))"
+    text = (
+        "custom_hooks = [dict(type='EMAHook', momentum=0.01)]\ndefault_hooks = "
+        "dict(checkpoint=dict(interval=10))"
+    )
     model = runs.train(text, iters=30, work_dir="whole")
     raw = torch.load("whole/last.pth")["ema_state_dict"]["module.decode_head.conv_seg.weight"]
     assert not torch.allclose(torch.load(model)["state_dict"]["decode_head.conv_seg.weight"], raw, atol=0.01)

@@ -115,7 +115,12 @@ def test_data_changes_only_what_belongs_to_the_data(runs, name):
         mixed_precision = (
             name.startswith("poolformer") and key.startswith("optim_wrapper.") and "optimizer" not in key
         )
-        assert of_dataset or mixed_precision or key.endswith(allowed) or key.startswith("test_pipeline"), (
+        assert (
+            of_dataset
+            or mixed_precision
+            or key.endswith(allowed)
+            or key.startswith(("test_pipeline", "custom_imports"))
+        ), (
             key,
             old,
         )

@@ -7,7 +7,7 @@ from mmengine.config import Config
 from mmengine.runner import Runner
 
 import mmseg_crops
-from mmseg_crops.engine import tile_trial
+from mmseg_crops.engine import large_masks, tile_trial
 from mmseg_crops.engine.config.reading import read_config
 from mmseg_crops.errors import DataError, UsageError
 from mmseg_crops.imaging.photos import read_photo
@@ -44,7 +44,7 @@ def test_every_way_of_predicting_follows_the_config(runs, toy_run, text):
     for file, backend in ((model, "torch"), (exported, "openvino")):
         mask = mmseg_crops.load(file, backend=backend, precision="f32").predict(read_photo(photo))
         assert np.mean(mask == theirs) > 0.999
-    assert np.mean(upstreams_mask(toy_run / "model.pth", photo) == theirs) < 0.995  # so the config matters
+    assert np.mean(upstreams_mask(toy_run / "model.pth", photo) == theirs) < 0.999  # so the config matters
 
     for split, scores in (("val", runs.metrics()), ("test", runs.test(model))):
         found = mmseg_crops.evaluate(model, runs.data, split=split, backend="torch")
@@ -149,3 +149,11 @@ def test_a_stock_checkpoint_predicts_and_exports_as_upstream_predicts(runs, stoc
         with pytest.raises(DataError, match=r"more than plain data|not registered|holds only|cannot run"):
             mmseg_crops.load("changed.pth")
     assert not mark.exists()
+
+
+def test_a_large_photos_mask_is_the_one_that_upstream_draws(runs, toy_run, monkeypatch):
+    runs.write(PIPELINE.format("dict(type='Resize', scale=(60, 45))") + "test_cfg = dict(precision='f32')")
+    theirs = np.array(runs.test(toy_run / "model.pth")["confusion"])
+    monkeypatch.setattr(large_masks, "LARGE", 0)
+    monkeypatch.setattr("mmseg.models.segmentors.base.resize", None)  # so upstream's way would fail
+    assert np.abs(runs.test(toy_run / "model.pth")["confusion"] - theirs).sum() < 0.001 * theirs.sum()

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tomllib
 from importlib.metadata import requires
+from pathlib import Path
 
 import pytest
 import yaml
@@ -91,3 +92,16 @@ def test_hub_weights_are_asked_for_by_commit(monkeypatch):
     assert all(re.fullmatch("[0-9a-f]{40}", revision) for revision in asked)
     pretrained.download("someone/weights@abc123")
     assert asked[-3:] == ["abc123"] * 3
+
+
+def test_mim_finds_the_scripts_and_one_file_for_each_config(python):
+    """It looks where the distribution's folder and its first top-level name lead."""
+    code = """
+from importlib.metadata import distribution
+found = distribution("mmseg_crops")
+print(found.locate_file(found.read_text("top_level.txt").splitlines()[0]))
+"""
+    root = Path(python("-I", "-c", code).strip())
+    assert "--minutes" in python(root / ".mim/tools/train.py", "-h")
+    names = [name for _, _, files in root.walk(follow_symlinks=True) for name in files]
+    assert names.count("upernet_swin_cam_arm.py") == 1

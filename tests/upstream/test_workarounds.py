@@ -183,3 +183,20 @@ def test_upstreams_inference_works_on_our_checkpoints(toy_run, toy_data):
     assert model.dataset_meta["classes"] == ("background", "leaf", "bulb")
     assert (theirs == mmseg_crops.load(toy_run, backend="torch").predict(read_photo(photo))).mean() > 0.99
     assert theirs.any()
+
+
+def test_building_a_data_set_collects_no_garbage(toy_data, monkeypatch):
+    from mmseg_crops.datasets import CropDataset
+
+    monkeypatch.setattr("gc.collect", lambda: pytest.fail("collected"))
+    assert CropDataset(toy_data).data_list == []  # freed all the same
+
+
+def test_the_inferencer_needs_only_the_weights(python, toy_run, toy_data):
+    code = """
+import sys
+from mmseg.apis import MMSegInferencer
+print("classes", sorted({*MMSegInferencer(weights=sys.argv[1])(sys.argv[2])["predictions"].ravel().tolist()}))
+"""
+    photo = min((toy_data / "img_dir/test").iterdir())
+    assert "classes [0, 1" in python("-c", code, toy_run / "model.pth", photo)

@@ -112,7 +112,7 @@ def _set_epochs(cfg: Config, written: Written, budget: dict[str, Any]) -> None:
 
 
 def _stretch(cfg: Config, written: Written, old: int, new: int, by_epoch: bool) -> None:
-    """Stretch the inherited schedulers and validation interval from a run of length ``old`` to one of ``new``."""
+    """Stretch the inherited schedulers and validation interval from the length ``old`` to ``new``."""
     if old == new:
         return
     loop, schedulers = cfg.train_cfg, cfg.get("param_scheduler") or []

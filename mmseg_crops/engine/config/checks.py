@@ -62,7 +62,6 @@ _BELONGS_IN = {
     "evaluation": "val_evaluator",
     "log_config": "default_hooks.logger",
     "lr_config": "param_scheduler",
-    "metainfo": "train_dataloader.dataset.metainfo",
     "optimizer": "optim_wrapper.optimizer",
     "resume_from": "load_from",
     "runner": "train_cfg",
@@ -79,8 +78,7 @@ _POINT_REND = ("subdivision_steps", "subdivision_num_points", "scale_factor")
 def refusing(key: str) -> Iterator[None]:
     """Turn a constructor's objection to its arguments into a refusal that names the key."""
     try:
-        with DefaultScope.overwrite_default_scope("mmseg"):
-            yield
+        yield
     except (
         TypeError,
         KeyError,
@@ -103,7 +101,7 @@ def check_variables(cfg: Config, written: Written) -> None:
     has_own_hooks = any(
         not _is_ours_or_upstreams(registry.HOOKS.get(h["type"])) for h in cfg.get("custom_hooks") or ()
     )
-    for name in sorted(set(content) - RUNNER_KEYS):
+    for name in sorted(set(content) - RUNNER_KEYS - {"metainfo"}):
         if name == "data_preprocessor" and "data_preprocessor" not in cfg.model:
             continue
         meant = _BELONGS_IN.get(name) or next(
@@ -131,7 +129,8 @@ def check_arguments(cfg: Config, written: Written) -> None:
             found = kind.get(name) if isinstance(name, str) else name
         if found is None:
             raise UsageError(
-                f"{key}.type is {name!r}, which is not registered. Check it, or add its module to custom_imports."
+                f"{key}.type is {name!r}, which is not registered. Check it, or add its module to "
+                "custom_imports."
             )
         if (taken := _arguments_of(found)) is None:
             continue
@@ -147,7 +146,7 @@ def check_arguments(cfg: Config, written: Written) -> None:
 
 
 def _parts(cfg: Config) -> Iterator[tuple[str, Any, Any, tuple[str, ...]]]:
-    """Yield each part that a registry builds: its key, itself, the registry, and the keys that its builder reads."""
+    """Yield each part that a registry builds: key, part, registry, and the keys that its builder reads."""
 
     def each(key: str, kind: Any, *also: str) -> Iterator[tuple[str, Any, Any, tuple[str, ...]]]:
         value = value_at(cfg, key)

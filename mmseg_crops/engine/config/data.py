@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.registry import DefaultScope
+from mmseg.datasets import BaseSegDataset
 from mmseg.registry import DATASETS
 
 from mmseg_crops.console import log
@@ -37,27 +39,36 @@ def resizes(dataset: Any) -> bool:
 
 def build_dataset(cfg: Config, split: str) -> Any:
     """Build a loader's data set."""
-    with refusing(f"{split}_dataloader.dataset"):
+    with refusing(f"{split}_dataloader.dataset"), DefaultScope.overwrite_default_scope("mmseg"):
         dataset = DATASETS.build(cfg[f"{split}_dataloader"].dataset)
         dataset.full_init()
     return dataset
 
 
 def point_at_data(cfg: Config, written: Written, data: str | Path | None) -> bool:
-    """Apply ``--data``, else a top-level ``data_root``. Tell whether either was given."""
+    """Apply ``--data``, else a top-level ``data_root`` and ``metainfo``. Tell whether a root was given."""
     root = data or _top_level_root(cfg, written)
     if root or any(is_crop_dataset(value_at(cfg, key)) for key in dataset_keys(cfg, "train")):
         cfg.pop("data_root", None)
+    is_setting = written.on_purpose("metainfo") and "metainfo" not in written.used
+    metainfo = cfg.pop("metainfo") if is_setting else None
     for split in SPLITS:
         keys = dataset_keys(cfg, split)
         if root and len(keys) > 1:
             raise UsageError(
-                f"{split}_dataloader.dataset joins several data sets. Give each its data_root, without --data."
+                f"{split}_dataloader.dataset joins several data sets. Give each its data_root, "
+                "without --data."
             )
         for key in keys:
             dataset = value_at(cfg, key)
-            if root and f"{key}.data_root" not in written.in_flags:
-                if not is_crop_dataset(dataset) and (data or Path(root, "dataset.json").exists()):
+            if metainfo and f"{key}.metainfo" not in written:
+                dataset["metainfo"] = metainfo
+            if not root and _has_foreign_classes(dataset) and f"{key}.type" not in written:
+                own = _as_crop_dataset(dataset, key, split, Path(dataset.data_root), written)
+                set_at(cfg, key, own | dict(data_root=dataset.data_root))
+            elif root and f"{key}.data_root" not in written.in_flags:
+                is_new = data or Path(root, "dataset.json").exists() or _has_foreign_classes(dataset)
+                if is_new and not is_crop_dataset(dataset):
                     set_at(cfg, key, _as_crop_dataset(dataset, key, split, Path(root), written))
                 value_at(cfg, key)["data_root"] = str(root)
             elif not is_crop_dataset(dataset) and "split" in dataset and f"{key}.split" not in written:
@@ -65,14 +76,14 @@ def point_at_data(cfg: Config, written: Written, data: str | Path | None) -> boo
                 dataset.setdefault(
                     "data_prefix", dict(img_path=f"img_dir/{folder}", seg_map_path=f"ann_dir/{folder}")
                 )
-    if root:
-        for key, step in dicts_in(
-            {name: cfg[name] for name in cfg if name.endswith(("_pipeline", "_dataloader"))}
-        ):
-            ours = any(is_crop_dataset(value_at(cfg, found)) for found in dataset_keys(cfg, "train"))
-            if ours and step.get("reduce_zero_label") and not written.on_purpose(f"{key}.reduce_zero_label"):
-                step["reduce_zero_label"] = False
     return bool(root)
+
+
+def _has_foreign_classes(dataset: Any) -> bool:
+    """Tell whether ``metainfo`` names classes that its type, such as ``ADE20KDataset``, would refuse."""
+    known = getattr(DATASETS.get(type_of(dataset)), "METAINFO", {}).get("classes")
+    named = value_at(dataset, "metainfo.classes")
+    return bool(known) and isinstance(named, list | tuple) and not set(named) <= set(known)
 
 
 def _top_level_root(cfg: Config, written: Written) -> str | None:
@@ -109,12 +120,36 @@ def _as_crop_dataset(old: Any, key: str, split: str, root: Path, written: Writte
         and (root / old.ann_file).exists()
     ):
         kept["ann_file"] = old.ann_file
+    folder = value_at(old, "data_prefix.img_path")
+    if folder and (root / folder).is_dir() and not (root / "dataset.json").exists():
+        kept["data_prefix"] = old.data_prefix  # own folders, laid out as the config's data set is
     own = dict(working_size=None) if split == "train" else dict(test_mode=True)
     return dict(split=split, **own) | kept | dict(type="CropDataset")
 
 
+def match_reduce_zero_label(cfg: Config, written: Written) -> None:
+    """Make each inherited ``LoadAnnotations`` agree with its data set, as upstream asserts that they do."""
+    for split in SPLITS:
+        for key in dataset_keys(cfg, split):
+            dataset = value_at(cfg, key)
+            kind: Any = DATASETS.get(type_of(dataset))
+            if not (is_crop_dataset(dataset) or kind is BaseSegDataset or "reduce_zero_label" in dataset):
+                continue  # its class decides
+            wanted = dataset.get("reduce_zero_label", False)
+            names = [
+                f"{key}.pipeline",
+                *{"train": ["train_pipeline"], "test": ["tta_pipeline"]}.get(split, []),
+            ]
+            for place, step in (found for name in names for found in dicts_in(value_at(cfg, name), name)):
+                if step.get("reduce_zero_label") not in (None, wanted):
+                    if not written.on_purpose(f"{place}.reduce_zero_label"):
+                        step["reduce_zero_label"] = wanted
+                    elif place.startswith(key) and not is_crop_dataset(dataset):  # which says why not itself
+                        raise UsageError(f"{place}.reduce_zero_label is not that of its data set. Remove it.")
+
+
 def settle_working_size(cfg: Config, written: Written) -> None:
-    """Leave the scale to a training pipeline that resizes, and keep a ``CropDataset`` from resizing ``val``."""
+    """Leave the scale to a training pipeline that resizes. Keep a ``CropDataset`` from resizing ``val``."""
     trained = [value_at(cfg, key) for key in dataset_keys(cfg, "train")]
     for key, dataset in zip(dataset_keys(cfg, "train"), trained, strict=True):
         if is_crop_dataset(dataset) and resizes(dataset) and f"{key}.working_size" not in written:
@@ -128,12 +163,14 @@ def settle_working_size(cfg: Config, written: Written) -> None:
         if is_crop_dataset(dataset := value_at(cfg, key)):
             if not dataset.setdefault("test_mode", True):
                 raise UsageError(
-                    f"{key}.test_mode is False, so its masks would be resized before they are scored. Remove it."
+                    f"{key}.test_mode is False, so its masks would be resized before they are scored. "
+                    "Remove it."
                 )
             for name in _TRAINING_KEYS:
                 if name in dataset and all(dataset[name] != other.get(name) for other in trained):
                     raise UsageError(
-                        f"{key}.{name} has an effect in training only. Remove it; a Resize in the pipeline sets the scale."
+                        f"{key}.{name} has an effect in training only. Remove it; a Resize in the "
+                        "pipeline sets the scale."
                     )
 
 
@@ -167,7 +204,7 @@ def fit_heads(cfg: Config, dataset: Any, written: Written, training: bool) -> No
 
 
 def check_data(datasets: dict[str, Any], unchecked: bool) -> None:
-    """Refuse data that would give a wrong model or score. ``unchecked`` includes upstream's data set types."""
+    """Refuse data that would give a wrong model or score; with ``unchecked``, in any type of data set."""
     roots = set()
     for split, dataset in datasets.items():
         key = f"{split}_dataloader.dataset"

@@ -27,6 +27,8 @@ class RunOptions:
     pretrained: str | Path | None = None
     amp: bool = False
     tta: bool = False
+    #: A folder for the masks of a test.
+    out: str | Path | None = None
     launcher: str = "none"
     cfg_options: dict[str, Any] = field(default_factory=dict)
 

@@ -96,7 +96,7 @@ class _File:
 
 @contextmanager
 def _files_read() -> Iterator[list[_File]]:
-    """Note each file's own keys while MMEngine reads it. The merged config cannot show one that repeats its base."""
+    """Note each file's own keys as MMEngine reads it, since the result hides one that repeats its base."""
     read, merge = Config._file2dict, Config._merge_a_into_b
     files, opened = list[_File](), list[_File]()
 

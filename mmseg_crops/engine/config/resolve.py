@@ -2,50 +2,48 @@
 
 import copy
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 from mmengine.dist import sync_random_seed
+from mmengine.utils import import_modules_from_strings
 from mmseg.models import EncoderDecoder
 from mmseg.registry import MODELS
 
 from mmseg_crops.console import log
-from mmseg_crops.datasets import CropDataset
-from mmseg_crops.datasets.labelled_photos import LabelledPhotos, inner_datasets
-from mmseg_crops.deploy.description import build_network, check_description, describe
+from mmseg_crops.deploy.description import build_network, describe
 from mmseg_crops.deploy.device import choose_device
 from mmseg_crops.deploy.pipeline import segmentor_of, type_of
 from mmseg_crops.engine import work_folder
-from mmseg_crops.engine.checkpoint_loading import read_checkpoint
-from mmseg_crops.engine.config import checks, data, scoring, short_runs, weights
+from mmseg_crops.engine.config import checks, data, scoring, weights
 from mmseg_crops.engine.config.budget import has_our_loop, set_budget
+from mmseg_crops.engine.config.fit import Teacher, fit
 from mmseg_crops.engine.config.keys import Keys, Written, dicts_in, differences, leaves_of, set_at, value_at
 from mmseg_crops.engine.config.options import RunOptions
 from mmseg_crops.engine.config.reading import CONFIGS, as_plain, read_with_authors
 from mmseg_crops.engine.processes import join_processes
 from mmseg_crops.errors import UsageError
 from mmseg_crops.inference.builtin import find_model
-from mmseg_crops.inference.card import Resize, Scale
-from mmseg_crops.inference.tiler import round_up
 from mmseg_crops.upstream.default_device import running_on
 
-#: Adds model-labelled photos to a training data set. It is given the config and that data set.
-Teacher = Callable[[Config, Any], None]
 _PLUGIN = "mmseg_crops.plugin"
 
 
 def resolve(
     config: str | Path, options: RunOptions, training: bool = True, teacher: Teacher | None = None
 ) -> Config:
-    """Return the config of a run that trains, or else scores ``options.init``. Print each key that changed."""
+    """Return the config of a run that trains, or else scores ``options.init``. Print each changed key."""
     cfg, written = read_with_authors(config)
     try:
-        cfg.merge_from_dict(copy.deepcopy(options.cfg_options))
+        for name, value in options.cfg_options.items():  # merged together, `a=…` would drop an `a.b=…`
+            cfg.merge_from_dict({name: copy.deepcopy(value)})
     except (TypeError, KeyError) as error:
         raise UsageError(f"--cfg-options does not fit {cfg.filename}: {error}") from error
+    if any(name.startswith("custom_imports") for name in options.cfg_options):
+        with checks.refusing("custom_imports"):
+            import_modules_from_strings(**cfg.custom_imports)
     flags = {key for name, value in options.cfg_options.items() for key in leaves_of(value, name)}
     return _resolve(cfg, replace(written, in_flags=Keys(frozenset(flags))), options, training, teacher)
 
@@ -98,11 +96,12 @@ def _resolve(
     segments = _is_segmentor(cfg)
     if options.data and not segments:
         raise UsageError(
-            f"model.type is {type_of(cfg.model)}, which does not learn a data set's classes from masks: it gives "
-            "depth, or takes its classes as text. Choose another config."
+            f"model.type is {type_of(cfg.model)}, which does not learn a data set's classes from "
+            "masks: it gives depth, or takes its classes as text. Choose another config."
         )
     new_data = data.point_at_data(cfg, written, options.data)
     checks.check_arguments(cfg, written)
+    data.match_reduce_zero_label(cfg, written)
     data.settle_working_size(cfg, written)
     if cfg.launcher == "none":
         cfg.device = choose_device(cfg.get("device"), lambda: build_network(describe(cfg.model)), training)
@@ -116,7 +115,7 @@ def _resolve(
         checks.check_test_cfg(cfg, written)
         _add_our_hook(cfg)
         with running_on(cfg.device):
-            _fit(cfg, written, options, training, new_data, teacher)
+            fit(cfg, written, options, training, new_data, teacher)
     elif training:
         set_budget(cfg, written, options, 1, None)
     cfg.pop("short_runs", None)
@@ -128,7 +127,7 @@ def _resolve(
 
 
 def _add_recipe(cfg: Config, written: Written) -> None:
-    """Give a config that has no data pipeline, such as a model alone, the kale recipe's keys that it lacks."""
+    """Give a config without a data set, such as a model alone, the kale recipe's keys that it lacks."""
     for key, value in Config.fromfile(str(CONFIGS / "_base_" / "kale.py")).to_dict().items():
         if cfg.get(key) is None:
             cfg[key] = value
@@ -159,6 +158,9 @@ def _apply_flags(cfg: Config, written: Written, options: RunOptions) -> Written:
             raise UsageError(f"--init {options.init}: that model has no weights to start from.")
     if options.seed is not None:
         cfg.randomness = dict(cfg.get("randomness") or {}, seed=options.seed)
+    if options.out:
+        first = "test_evaluator.0" if isinstance(cfg.test_evaluator, list) else "test_evaluator"
+        set_at(cfg, f"{first}.output_dir", str(options.out))
     if options.pretrained:
         weights.set_pretrained(cfg, str(options.pretrained))
         if options.pretrained == "none" and has_our_loop(cfg):
@@ -185,116 +187,6 @@ def _add_our_hook(cfg: Config) -> None:
         cfg.default_hooks = dict(cfg.get("default_hooks") or {}, model_file=dict(type="CropCheckpointHook"))
 
 
-def _fit(
-    cfg: Config,
-    written: Written,
-    options: RunOptions,
-    training: bool,
-    new_data: bool,
-    teacher: Teacher | None,
-) -> None:
-    splits = [
-        split for split in (("train", "val") if training else ("test",)) if cfg.get(f"{split}_dataloader")
-    ]
-    datasets = {split: data.build_dataset(cfg, split) for split in splits}
-    first = datasets[splits[0]]
-    if not first.metainfo.get("classes"):
-        raise UsageError(
-            f"{splits[0]}_dataloader.dataset names no classes. Add metainfo=dict(classes=(...))."
-        )
-    own_classes = any("metainfo" in value_at(cfg, key) for key in checks.dataset_keys(cfg, splits[0]))
-    data.check_data(datasets, unchecked=own_classes)
-    for split in set(splits) - {"train"}:
-        scoring.check_truth_keeps_its_size(cfg, split, datasets[split])
-    if own_classes or new_data or isinstance(inner_datasets(first)[0], CropDataset):
-        data.fit_heads(cfg, first, written, training)
-    # Our recipes leave the scale and the tiles to the data. Upstream's configs state theirs.
-    ours = (
-        any(type_of(cfg.get(key) or {}).startswith("Crop") for key in ("val_cfg", "test_cfg"))
-        or "short_runs" in cfg
-    )
-    if training:
-        check_description(describe(cfg.to_dict()["model"]), cfg.filename or "config", {})
-        if teacher:
-            teacher(cfg, first)
-            first = data.build_dataset(cfg, "train")
-        written = _fit_training(cfg, written, options, first)
-        scale = _training_scale(cfg) if ours else None
-        if scale:
-            scoring.score_at(cfg, written, scale, datasets.values())
-            scoring.tile_large_photos(cfg, written, scale)
-    elif ours:
-        content = read_checkpoint(cfg.load_from) if cfg.get("load_from") else {}
-        written = _as_released(written, content)
-        followed = content and scoring.follow_model_file(cfg, written, content, first)
-        if content and not followed and (scale := _training_scale(cfg)):
-            scoring.score_at(cfg, written, scale, [first])
-    if "model.test_cfg" in written.in_flags or (
-        "model.test_cfg" in written and "val_cfg.try_tiles" not in written
-    ):
-        (cfg.get("val_cfg") or {}).pop("try_tiles", None)
-    scoring.link_pipelines(cfg, written, ours)
-
-
-def _as_released(written: Written, content: dict[str, Any]) -> Written:
-    """A checkpoint that stores no config was scored by its card, whatever the config dumped beside it says."""
-    if not written.flat or not content or "cfg" in content.get("meta", {}):
-        return written
-    scored_by = ("model.test_cfg", "val_dataloader.dataset.pipeline", "test_dataloader.dataset.pipeline")
-    return replace(
-        written,
-        in_files=Keys(frozenset(key for key in written.in_files.names if not key.startswith(scored_by))),
-    )
-
-
-def _fit_training(cfg: Config, written: Written, options: RunOptions, dataset: Any) -> Written:
-    resumed = work_folder.last_checkpoint(Path(cfg.work_dir)) if cfg.resume else None
-    if resumed:
-        seed = value_at(cfg, "randomness.seed")
-        if (options.seed is not None or "randomness.seed" in written.in_flags) and seed != resumed[
-            "training"
-        ]["seed"]:
-            raise UsageError(
-                f"{cfg.work_dir}: its run has the seed {resumed['training']['seed']}. Resume it without another."
-            )
-        cfg.randomness = dict(cfg.get("randomness") or {}, seed=resumed["training"]["seed"])
-        short_runs.apply_settings(cfg, resumed["training"]["fitted"] or {}, written)
-    set_budget(cfg, written, options, len(dataset), resumed)
-    if resumed:
-        return _as_released(written, resumed)
-    if ladder := cfg.get("short_runs"):
-        short_runs.apply_settings(
-            cfg, short_runs.settings_for_budget(cfg, ladder, written, len(dataset), cfg.device), written
-        )
-    keys = short_runs.setting_keys(cfg)
-    if "working_size" in keys:
-        dataset = inner_datasets(data.build_dataset(cfg, "train"))[0]  # the budget may have changed its scale
-        height, width = dataset.scale.working_shape
-        if dataset.working_size == "auto":
-            set_at(cfg, keys["working_size"], (width, height))
-        largest = max(64, round_up(max(height, width), 32))
-        if short_runs.settings_of(cfg).get("crop", 0) > largest:
-            short_runs.apply_settings(cfg, {"crop": largest}, written)
-        if cfg.train_cfg.get("minutes") and "repeats" in keys and keys["repeats"] not in written:
-            repeats = short_runs.repeats_for_budget(cfg, dataset, cfg.device)
-            short_runs.apply_settings(cfg, {"repeats": repeats} if repeats > 1 else {}, written)
-    return written
-
-
-def _training_scale(cfg: Config) -> Scale | None:
-    """Return the scale at which the training data set hands out its photos; None if its pipeline sets one."""
-    if not cfg.get("train_dataloader"):
-        return None
-    dataset = data.build_dataset(cfg, "train")
-    leaf = inner_datasets(dataset)[0]
-    if isinstance(leaf, CropDataset) and leaf.working_size:
-        return leaf.scale
-    if data.resizes(value_at(cfg, checks.dataset_keys(cfg, "train")[0])):
-        return None
-    shape = LabelledPhotos.of(dataset).typical_shape
-    return Scale(shape, shape, resize=Resize())
-
-
 def _complete(cfg: Config, training: bool) -> None:
     """Add what upstream's own scripts need to repeat the run."""
     imports = value_at(cfg, "custom_imports.imports") or []
@@ -302,7 +194,10 @@ def _complete(cfg: Config, training: bool) -> None:
     cfg.custom_imports = dict(
         cfg.get("custom_imports") or {}, imports=[_PLUGIN] * (_PLUGIN not in imports) + imports
     )
-    cfg.setdefault("default_scope", "mmseg")
+    if cfg.setdefault("default_scope", "mmseg") != "mmseg":
+        raise UsageError(
+            f"default_scope is {cfg.default_scope!r}. Use 'mmseg', and prefix other packages' types."
+        )
     if cfg.get("runner_type", "Runner") == "Runner":
         cfg.runner_type = "CropRunner"
     if cfg.runner_type != "CropRunner":

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmseg.registry import MODELS
 
 from mmseg_crops.datasets.labelled_photos import samples_in
 from mmseg_crops.deploy.config_text import stored_config
@@ -52,7 +53,7 @@ def tile_large_photos(cfg: Config, written: Written, scale: Scale) -> None:
 
 
 def follow_model_file(cfg: Config, written: Written, content: dict[str, Any], dataset: Any) -> bool:
-    """Score a model at its own scale and in its own tiles, where the user wrote none. False for another's file."""
+    """Score at a model's own scale and tiles, where the user wrote none. Tell whether it has any."""
     path = Path(cfg.load_from)
     if (card := card_in(content, path)) is None:
         return False
@@ -84,6 +85,8 @@ def use_tta(cfg: Config) -> None:
     """Do what upstream's ``test.py --tta`` does."""
     if missing := [key for key in ("tta_pipeline", "tta_model") if not cfg.get(key)]:
         raise UsageError(f"{cfg.filename}: --tta needs the key {missing[0]}. Add it, or leave --tta out.")
+    if MODELS.get(cfg.tta_model.get("type", "")) is None:
+        raise UsageError(f"tta_model.type is {cfg.tta_model.get('type')!r}, which is not registered.")
     for key in dataset_keys(cfg, "test"):
         set_at(cfg, f"{key}.pipeline", cfg.tta_pipeline)
     cfg.model = dict(cfg.tta_model, module=cfg.model)
@@ -97,6 +100,6 @@ def check_truth_keeps_its_size(cfg: Config, split: str, dataset: Any) -> None:
         shape: Shape = photo_shape(samples_in(dataset)[0].photo)
         if resize_in(pipeline[-len(later) :]).shape_of(shape) != shape:
             raise UsageError(
-                f"{split}_dataloader.dataset.pipeline resizes the masks, which then no longer fit the predictions. "
-                "Put LoadAnnotations after Resize."
+                f"{split}_dataloader.dataset.pipeline resizes the masks, which then no longer fit the "
+                "predictions. Put LoadAnnotations after Resize."
             )

@@ -37,7 +37,7 @@ def has_pretrained_weights(cfg: Config) -> bool:
 
 
 def set_precision(cfg: Config, amp: bool) -> None:
-    """Apply ``--amp``. Upstream's mixed precision refuses any device but CUDA, so ours takes its place there."""
+    """Apply ``--amp``. Upstream's mixed precision needs CUDA, so ours takes its place elsewhere."""
     wrapper = cfg.optim_wrapper
     kind = type_of(wrapper) or "OptimWrapper"
     if kind == "AmpOptimWrapper" and not cfg.device.startswith("cuda"):

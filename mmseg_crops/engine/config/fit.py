@@ -1,0 +1,148 @@
+"""Fitting a segmentor's config to its data and its budget."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from mmseg_crops.datasets import CropDataset
+from mmseg_crops.datasets.labelled_photos import LabelledPhotos, inner_datasets
+from mmseg_crops.deploy.description import check_description, describe
+from mmseg_crops.deploy.pipeline import type_of
+from mmseg_crops.engine import work_folder
+from mmseg_crops.engine.checkpoint_loading import read_checkpoint
+from mmseg_crops.engine.config import checks, data, scoring, short_runs
+from mmseg_crops.engine.config.budget import set_budget
+from mmseg_crops.engine.config.keys import Keys, Written, dicts_in, set_at, value_at
+from mmseg_crops.engine.config.options import RunOptions
+from mmseg_crops.errors import UsageError
+from mmseg_crops.inference.card import Resize, Scale
+from mmseg_crops.inference.tiler import round_up
+
+#: Adds model-labelled photos to a training data set. It is given the config and that data set.
+Teacher = Callable[[Config, Any], None]
+
+
+def fit(
+    cfg: Config,
+    written: Written,
+    options: RunOptions,
+    training: bool,
+    new_data: bool,
+    teacher: Teacher | None,
+) -> None:
+    """Check the data, and set the classes, the run's length and settings, and the scale of scoring."""
+    splits = [
+        split for split in (("train", "val") if training else ("test",)) if cfg.get(f"{split}_dataloader")
+    ]
+    datasets = {split: data.build_dataset(cfg, split) for split in splits}
+    first = datasets[splits[0]]
+    if not first.metainfo.get("classes"):
+        raise UsageError(
+            f"{splits[0]}_dataloader.dataset names no classes. Add metainfo=dict(classes=(...))."
+        )
+    own_classes = any("metainfo" in value_at(cfg, key) for key in checks.dataset_keys(cfg, splits[0]))
+    data.check_data(datasets, unchecked=own_classes)
+    for split in set(splits) - {"train"}:
+        scoring.check_truth_keeps_its_size(cfg, split, datasets[split])
+    if own_classes or new_data or isinstance(inner_datasets(first)[0], CropDataset):
+        data.fit_heads(cfg, first, written, training)
+    # Our recipes leave the scale and the tiles to the data. Upstream's configs state theirs.
+    ours = (
+        any(type_of(cfg.get(key) or {}).startswith("Crop") for key in ("val_cfg", "test_cfg"))
+        or "short_runs" in cfg
+    )
+    if training:
+        _require_packages(cfg)
+        check_description(describe(cfg.to_dict()["model"]), cfg.filename or "config", {})
+        if teacher:
+            teacher(cfg, first)
+            first = data.build_dataset(cfg, "train")
+        written = _fit_training(cfg, written, options, first)
+        scale = _training_scale(cfg) if ours else None
+        if scale:
+            scoring.score_at(cfg, written, scale, datasets.values())
+            scoring.tile_large_photos(cfg, written, scale)
+    elif ours:
+        content = read_checkpoint(cfg.load_from) if cfg.get("load_from") else {}
+        written = _as_released(written, content)
+        followed = content and scoring.follow_model_file(cfg, written, content, first)
+        if content and not followed and (scale := _training_scale(cfg)):
+            scoring.score_at(cfg, written, scale, [first])
+    if "model.test_cfg" in written.in_flags or (
+        "model.test_cfg" in written and "val_cfg.try_tiles" not in written
+    ):
+        (cfg.get("val_cfg") or {}).pop("try_tiles", None)
+    scoring.link_pipelines(cfg, written, ours)
+
+
+def _as_released(written: Written, content: dict[str, Any]) -> Written:
+    """A checkpoint that stores no config was scored by its card, whatever the config beside it says."""
+    if not written.flat or not content or "cfg" in content.get("meta", {}):
+        return written
+    scored_by = ("model.test_cfg", "val_dataloader.dataset.pipeline", "test_dataloader.dataset.pipeline")
+    return replace(
+        written,
+        in_files=Keys(frozenset(key for key in written.in_files.names if not key.startswith(scored_by))),
+    )
+
+
+def _fit_training(cfg: Config, written: Written, options: RunOptions, dataset: Any) -> Written:
+    resumed = work_folder.last_checkpoint(Path(cfg.work_dir)) if cfg.resume else None
+    if resumed:
+        seed = value_at(cfg, "randomness.seed")
+        if (options.seed is not None or "randomness.seed" in written.in_flags) and seed != resumed[
+            "training"
+        ]["seed"]:
+            raise UsageError(
+                f"{cfg.work_dir}: its run has the seed {resumed['training']['seed']}. Resume it "
+                "without another."
+            )
+        cfg.randomness = dict(cfg.get("randomness") or {}, seed=resumed["training"]["seed"])
+        short_runs.apply_settings(cfg, resumed["training"]["fitted"] or {}, written)
+    set_budget(cfg, written, options, len(dataset), resumed)
+    if resumed:
+        return _as_released(written, resumed)
+    if ladder := cfg.get("short_runs"):
+        short_runs.apply_settings(
+            cfg, short_runs.settings_for_budget(cfg, ladder, written, len(dataset), cfg.device), written
+        )
+    keys = short_runs.setting_keys(cfg)
+    if "working_size" in keys:
+        dataset = inner_datasets(data.build_dataset(cfg, "train"))[0]  # the budget may have changed its scale
+        height, width = dataset.scale.working_shape
+        if dataset.working_size == "auto":
+            set_at(cfg, keys["working_size"], (width, height))
+        largest = max(64, round_up(max(height, width), 32))
+        if short_runs.settings_of(cfg).get("crop", 0) > largest:
+            short_runs.apply_settings(cfg, {"crop": largest}, written)
+        if cfg.train_cfg.get("minutes") and "repeats" in keys and keys["repeats"] not in written:
+            repeats = short_runs.repeats_for_budget(cfg, dataset, cfg.device)
+            short_runs.apply_settings(cfg, {"repeats": repeats} if repeats > 1 else {}, written)
+    return written
+
+
+def _training_scale(cfg: Config) -> Scale | None:
+    """Return the scale at which the training data set hands out its photos; None if its pipeline sets one."""
+    if not cfg.get("train_dataloader"):
+        return None
+    dataset = data.build_dataset(cfg, "train")
+    leaf = inner_datasets(dataset)[0]
+    if isinstance(leaf, CropDataset) and leaf.working_size:
+        return leaf.scale
+    if data.resizes(value_at(cfg, checks.dataset_keys(cfg, "train")[0])):
+        return None
+    shape = LabelledPhotos.of(dataset).typical_shape
+    return Scale(shape, shape, resize=Resize())
+
+
+def _require_packages(cfg: Config) -> None:
+    for key, part in dicts_in(cfg.model, "model"):
+        package, dot, _ = str(part.get("type", "")).partition(".")
+        if dot and package.isidentifier() and find_spec(package) is None:
+            raise UsageError(
+                f"{key}.type is {part.type!r}, but {package} is not installed. Choose another config."
+            )

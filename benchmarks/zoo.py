@@ -8,6 +8,7 @@ f32. So little training shows that the path works, and nothing about accuracy. A
 """
 
 import argparse
+import gc
 import json
 import os
 import subprocess
@@ -79,6 +80,7 @@ def stages(config, data, folder):
     (optimiser, steps), own = recipe(ran), recipe(given)
     if (optimiser, steps) != own:
         raise RuntimeError(f"it trained with {optimiser} and {steps}, not with its own {own}")
+    gc.collect()  # the runner, with its optimiser and its workers
     yield "train", optimiser["type"]
 
     photo = min((data / "img_dir" / "test").iterdir())

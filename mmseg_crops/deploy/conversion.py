@@ -66,7 +66,8 @@ def convert(model: nn.Module, card: ModelCard) -> Graph:
         proto = trace(model, card, fixed)
         session = _session(proto.SerializeToString())
     except Exception as error:  # the exporter and the runtime raise all kinds
-        raise ConversionError(f"it does not export to ONNX ({first_line(error)})") from error
+        cause = first_line(error).partition("[Caused by")[0].strip(". ")
+        raise ConversionError(f"it does not export to ONNX ({cause})") from error
     return Graph(proto, card, fixed, _handles(session, model, card, probe_photos(2, fixed)))
 
 

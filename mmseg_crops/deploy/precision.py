@@ -54,4 +54,5 @@ def in_any_layout[T](model: Any, run: Callable[[], T]) -> T:
     model.plain_layout = True
     for weight in model.parameters():  # `to` would leave a 1×1 kernel as it is
         weight.data = weight.data.clone(memory_format=torch.contiguous_format)
+    torch.clear_autocast_cache()
     return run()

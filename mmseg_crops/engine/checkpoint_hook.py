@@ -19,6 +19,7 @@ from mmseg_crops.deploy.precision import DTYPES
 from mmseg_crops.deploy.tensor_file import write_tensor_file
 from mmseg_crops.engine import resuming, work_folder
 from mmseg_crops.engine.checkpoint_loading import load_to_score, load_to_train, read_checkpoint
+from mmseg_crops.engine.config.budget import length_in_file
 from mmseg_crops.engine.loop_state import clock_of
 from mmseg_crops.engine.run_card import card_of, crop_of, recorded_pipeline
 from mmseg_crops.engine.split_scores import Entry, SplitScores
@@ -89,6 +90,7 @@ class CropCheckpointHook(CheckpointHook):
             require_memory(model, pixels, DTYPES[getattr(runner.optim_wrapper, "precision", "f32")])
         scored = [runner.val_dataloader.dataset] if runner.val_loop else []
         self.identity = work_folder.identity(self._recorded["model"], dataset, *scored)
+        self._length_in_file = length_in_file(cfg)
         self._resumed = work_folder.last_checkpoint(self.folder) if runner._resume else None
         if self._resumed:
             work_folder.require_same(self.folder, self._resumed["training"]["identity"], self.identity)
@@ -213,9 +215,8 @@ class CropCheckpointHook(CheckpointHook):
                 facts=facts,
             )
         elif self._finite:  # nothing was validated, so the finished model is the only one
-            write_tensor_file(
-                self.folder / BEST, {key: self._checkpoint(runner)[key] for key in ("meta", "state_dict")}
-            )
+            weights = self._checkpoint(runner)["state_dict"]
+            write_tensor_file(self.folder / BEST, {"meta": self._meta, "state_dict": weights})
         else:
             raise CropsError(
                 "Training diverged: its last loss is not a number. Lower optim_wrapper.optimizer.lr."
@@ -251,6 +252,7 @@ class CropCheckpointHook(CheckpointHook):
         began = time.monotonic()
         state = resuming.training_state(runner) | {
             "identity": self.identity,
+            "length_in_file": self._length_in_file,
             "best": self.best,
             "curves": self.curves,
             "worst": [(name, score, *map(torch.tensor, pictures)) for name, score, *pictures in self._worst],

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -123,7 +124,9 @@ def observe(config, options, folder):
             {name: value for name, value in options.items() if name != key} | {"train_cfg.max_iters": 1},
             folder,
         )
-        return "accepted a used folder", observe_run(config, options)
+        with pytest.raises(CropsError, match=f"--{key}"):
+            observe_run(config, options | {key: False})
+        return observe_run(config, options) | {"elsewhere": "in a folder that is refused without the key"}
     return observe_run(config, options)
 
 
@@ -142,6 +145,7 @@ def observe_run(config, options):
             for s in ("train", "val")
         ],
         backends=list(runner.visualizer._vis_backends),
+        order=list(islice(runner.train_dataloader.sampler, 20)),
         elsewhere=folder.name == "elsewhere",
         named=runner.experiment_name.split("_")[0],
         logging=(logging.getLevelName(runner.logger.handlers[0].level), runner.log_processor.window_size),
@@ -207,7 +211,7 @@ def test_a_key_changes_the_run_or_is_refused(config, baselines, tmp_path, monkey
             or (key.startswith("model.test_cfg.mode") and "model.test_cfg" in str(error))
         )
     else:
-        assert isinstance(seen, tuple) or any(seen[part] != baseline[part] for part in seen)
+        assert any(seen[part] != baseline[part] for part in seen)
 
 
 @pytest.mark.parametrize("key", DISTRIBUTED)

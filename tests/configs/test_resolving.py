@@ -8,6 +8,8 @@ import pytest
 import torch
 from mmengine.config import Config
 
+import mmseg_crops
+from mmseg_crops.data.synthetic import make_sample
 from mmseg_crops.engine import CropRunner
 from mmseg_crops.engine.config.keys import differences, value_at
 from mmseg_crops.engine.config.options import RunOptions
@@ -227,3 +229,16 @@ def test_a_family_that_cannot_run_is_refused_in_a_few_lines(cli, runs, name, mes
     assert result.code == 2
     assert message in result.text
     assert len(result.text.splitlines()) <= 3
+
+
+def test_a_resumed_run_keeps_its_flags_budget_until_the_config_gives_another(runs):
+    runs.train("train_cfg = dict(max_iters=50)", iters=2)
+    assert runs.resolve("train_cfg = dict(max_iters=50)", resume=True).train_cfg.max_iters == 2
+    assert runs.resolve("train_cfg = dict(max_iters=4)", resume=True).train_cfg.max_iters == 4
+
+
+def test_a_dumped_config_takes_the_scale_of_new_data(runs, toy_run):
+    make_sample(runs.folder / "photos", 10, (64, 64))
+    other = mmseg_crops.prepare("photos", "other", split="60,20,20").root
+    cfg = resolve(toy_run / "toy.py", RunOptions(other, runs.run))
+    assert cfg.val_dataloader.dataset.pipeline[1].scale == cfg.test_pipeline[1].scale == (64, 64)

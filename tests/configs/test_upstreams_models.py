@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 import mmseg_crops
 from mmseg_crops.deploy.exact_equals import ExactEquals
+from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.photos import read_photo
 
 HEAD = """
@@ -26,7 +27,6 @@ MODELS = {
     "SegNeXt": HEAD.format(
         "type='LightHamHead', in_channels=[8, 16], in_index=[1, 2], ham_channels=8, ham_kwargs=dict(MD_R=4)"
     ),
-    "DMNet": HEAD.format("type='DMHead', in_channels=16, filter_sizes=(1, 3)"),
     "CCNet": HEAD.format("type='CCHead', in_channels=16, recurrence=1").replace("channels=8", "channels=16"),
     "DINOv2": DINO,
 }
@@ -42,6 +42,13 @@ def test_it_trains_and_exports_with_the_same_mask_at_each_call(runs, name):
     assert first.any()
     assert np.array_equal(first, again)
     assert np.mean(mmseg_crops.load(file.path, precision="f32").predict(photo) == first) > 0.999
+
+
+def test_a_network_that_needs_the_plain_layout_trains_and_is_refused_only_for_export(runs):
+    model = runs.train(HEAD.format("type='DMHead', in_channels=16, filter_sizes=(1, 3)"), iters=2)
+    assert mmseg_crops.evaluate(model, runs.data, backend="torch")["images"] == len(runs.stems("test"))
+    with pytest.raises(DataError, match=r"does not export to ONNX \(.{,90}\), so"):
+        mmseg_crops.export(model, "model.onnx")
 
 
 @pytest.mark.parametrize("mode", ["bilinear", "bicubic"])

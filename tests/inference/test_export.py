@@ -10,7 +10,7 @@ from PIL import Image
 
 from mmseg_crops.api.export import export
 from mmseg_crops.api.load import load
-from mmseg_crops.deploy import conversion, int8, tracing
+from mmseg_crops.deploy import conversion, exact_equals, int8, tracing
 from mmseg_crops.deploy.model_file import load_model_file
 from mmseg_crops.deploy.network import pixel_logits
 from mmseg_crops.errors import DataError
@@ -85,7 +85,7 @@ def test_each_family_exports_for_any_size_and_batch(build, toy, tmp_path, family
 def test_pooling_has_pytorchs_own_bins(shape, bins):
     x = torch.rand(2, 3, *shape)
     torch.testing.assert_close(
-        tracing._adaptive_average(x, bins), torch.nn.functional.adaptive_avg_pool2d(x, bins)
+        exact_equals._adaptive_average(x, bins), torch.nn.functional.adaptive_avg_pool2d(x, bins)
     )
 
 

@@ -16,7 +16,7 @@ from mmseg_crops.deploy.device import choose_device
 from mmseg_crops.deploy.model_file import load_model_file
 from mmseg_crops.deploy.precision import fastest_precision
 from mmseg_crops.deploy.torch_backend import TorchBackend
-from mmseg_crops.engine import CropRunner, tuning
+from mmseg_crops.engine import tuning
 from mmseg_crops.engine.config.options import RunOptions
 from mmseg_crops.engine.config.reading import read_config
 from mmseg_crops.engine.config.resolve import resolve
@@ -205,9 +205,9 @@ def test_the_built_in_model_runs_on_a_gpu_that_is_asked_for(gpu):
 
 
 def test_a_launcher_refuses_a_device_that_it_would_ignore(gpu, toy_config, toy_data, tmp_path):
-    cfg = resolve(toy_config, RunOptions(toy_data, tmp_path, device="mps", launcher="pytorch"))
+    options = RunOptions(toy_data, tmp_path, device="mps", launcher="pytorch")
     with pytest.raises(UsageError, match="a launcher gives each process its device"):
-        CropRunner.from_cfg(cfg)
+        resolve(toy_config, options)
 
 
 def test_the_gpu_benchmark_runs_small_on_a_cpu(python, repo):

@@ -1,5 +1,6 @@
 """The length of a run: ``--minutes``, ``--iters`` and ``--epochs``, and a schedule stretched to them."""
 
+from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
@@ -9,11 +10,13 @@ from mmseg_crops.console import log
 from mmseg_crops.deploy.pipeline import type_of
 from mmseg_crops.engine.config.keys import Written
 from mmseg_crops.engine.config.options import RunOptions
+from mmseg_crops.engine.config.reading import read_config
 from mmseg_crops.engine.train_loop import BUDGETS, CropTrainLoop, steps_in
 from mmseg_crops.errors import UsageError
 
 #: The steps that a ``param_scheduler`` counts over a budget in minutes.
 _SCHEDULER_STEPS = 10_000
+_LOOP_LENGTHS = (*BUDGETS, "max_epochs")
 _LENGTHS = ("T_max", "step_size", "total_steps", "milestones", "periods")
 
 
@@ -23,17 +26,27 @@ def has_our_loop(cfg: Config) -> bool:
     return isinstance(found, type) and issubclass(found, CropTrainLoop)
 
 
+def length_in_file(cfg: Config) -> list[Any]:
+    """Return the length that a config's file gives, whatever the flags said."""
+    loop = (
+        read_config(cfg.filename).get("train_cfg") if cfg.filename and Path(cfg.filename).is_file() else None
+    )
+    return [(loop or {}).get(key) for key in _LOOP_LENGTHS]
+
+
 def set_budget(cfg: Config, written: Written, options: RunOptions, photos: int, resumed: Any) -> None:
     """Apply the flags' budget, else the user's own over an inherited one, else that of the run to resume."""
     loop = cfg.train_cfg
     flags = {"minutes": options.minutes, "max_iters": options.iters, "epochs": options.epochs}
     budget = {key: value for key, value in flags.items() if value}
-    in_flags = [
-        key for key in (*BUDGETS, "max_epochs") if f"train_cfg.{key}" in written.in_flags and loop.get(key)
-    ]
+    in_flags = [key for key in _LOOP_LENGTHS if f"train_cfg.{key}" in written.in_flags and loop.get(key)]
     if budget and in_flags:
         raise UsageError(f"train_cfg.{in_flags[0]} and a flag both give the budget. Give one of them.")
-    if resumed and not budget and not in_flags:
+    # Upstream's way to go on for longer is to raise the length in the config.
+    edited = resumed and resumed["training"].get("length_in_file") not in (None, length_in_file(cfg))
+    if resumed and not (
+        budget or in_flags or (edited and any(f"train_cfg.{key}" in written for key in _LOOP_LENGTHS))
+    ):
         budget = _budget_of(resumed["training"]["loop"])
     if "max_epochs" in loop:
         _set_epochs(cfg, written, budget)

@@ -111,15 +111,8 @@ def _as_crop_dataset(old: Any, key: str, split: str, root: Path, written: Writte
         or f"{key}.{name}" in written.in_flags
         or (name == "metainfo" and not (root / "dataset.json").exists())
         or (f"{key}.{name}" in written and not elsewhere and name in (*_FILE_KEYS, *_TRAINING_KEYS, "split"))
-        or (written.on_purpose(f"{key}.{name}") and not elsewhere)
+        or (written.on_purpose(f"{key}.{name}") and (name == "ann_file" or not elsewhere))
     }
-    if (
-        elsewhere
-        and old.get("ann_file")
-        and written.on_purpose(f"{key}.ann_file")
-        and (root / old.ann_file).exists()
-    ):
-        kept["ann_file"] = old.ann_file
     folder = value_at(old, "data_prefix.img_path")
     if folder and (root / folder).is_dir() and not (root / "dataset.json").exists():
         kept["data_prefix"] = old.data_prefix  # own folders, laid out as the config's data set is
@@ -152,6 +145,10 @@ def settle_working_size(cfg: Config, written: Written) -> None:
     """Leave the scale to a training pipeline that resizes. Keep a ``CropDataset`` from resizing ``val``."""
     trained = [value_at(cfg, key) for key in dataset_keys(cfg, "train")]
     for key, dataset in zip(dataset_keys(cfg, "train"), trained, strict=True):
+        if is_crop_dataset(dataset) and dataset.get("test_mode"):
+            raise UsageError(
+                f"{key}.test_mode is for val and test, and would leave working_size unused. Remove it."
+            )
         if is_crop_dataset(dataset) and resizes(dataset) and f"{key}.working_size" not in written:
             dataset.update(working_size=None, **{"squeeze": False} if "squeeze" in dataset else {})
         if (

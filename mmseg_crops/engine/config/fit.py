@@ -8,22 +8,24 @@ from typing import Any
 
 from mmengine.config import Config
 
+from mmseg_crops.console import log
 from mmseg_crops.datasets import CropDataset
-from mmseg_crops.datasets.labelled_photos import LabelledPhotos, inner_datasets
+from mmseg_crops.datasets.labelled_photos import LabelledPhotos, inner_datasets, samples_in
 from mmseg_crops.deploy.description import check_description, describe
-from mmseg_crops.deploy.pipeline import type_of
 from mmseg_crops.engine import work_folder
 from mmseg_crops.engine.checkpoint_loading import read_checkpoint
 from mmseg_crops.engine.config import checks, data, scoring, short_runs
 from mmseg_crops.engine.config.budget import set_budget
 from mmseg_crops.engine.config.keys import Keys, Written, dicts_in, set_at, value_at
 from mmseg_crops.engine.config.options import RunOptions
+from mmseg_crops.engine.run_card import crop_of
 from mmseg_crops.errors import UsageError
 from mmseg_crops.inference.card import Resize, Scale
 from mmseg_crops.inference.tiler import round_up
 
 #: Adds model-labelled photos to a training data set. It is given the config and that data set.
 Teacher = Callable[[Config, Any], None]
+_PIPELINES = ("val_dataloader.dataset.pipeline", "test_dataloader.dataset.pipeline")
 
 
 def fit(
@@ -51,10 +53,7 @@ def fit(
     if own_classes or new_data or isinstance(inner_datasets(first)[0], CropDataset):
         data.fit_heads(cfg, first, written, training)
     # Our recipes leave the scale and the tiles to the data. Upstream's configs state theirs.
-    ours = (
-        any(type_of(cfg.get(key) or {}).startswith("Crop") for key in ("val_cfg", "test_cfg"))
-        or "short_runs" in cfg
-    )
+    ours = "short_runs" in cfg or bool(value_at(cfg, "train_dataloader.dataset.working_size"))
     if training:
         _require_packages(cfg)
         check_description(describe(cfg.to_dict()["model"]), cfg.filename or "config", {})
@@ -64,8 +63,12 @@ def fit(
         written = _fit_training(cfg, written, options, first)
         scale = _training_scale(cfg) if ours else None
         if scale:
+            # A dumped config holds the scale of its old data, in a step that averages.
+            if new_data and written.flat and scoring.resizes_as_ours(cfg):
+                written = _without(written, _PIPELINES)
             scoring.score_at(cfg, written, scale, datasets.values())
             scoring.tile_large_photos(cfg, written, scale)
+        _say_what_trains(cfg, first, scale)
     elif ours:
         content = read_checkpoint(cfg.load_from) if cfg.get("load_from") else {}
         written = _as_released(written, content)
@@ -79,29 +82,42 @@ def fit(
     scoring.link_pipelines(cfg, written, ours)
 
 
+def _say_what_trains(cfg: Config, dataset: Any, scale: Scale | None) -> None:
+    crop = crop_of(cfg)
+    log.info(
+        "Training on %d photos%s, in batches of %d%s, on %s. Classes: %s",
+        len(samples_in(dataset)),
+        " at {1}×{0}".format(*scale.working_shape) if scale else "",
+        cfg.train_dataloader.get("batch_size", 1),
+        " crops of {1}×{0}".format(*crop) if crop else "",
+        cfg.device,
+        ", ".join(dataset.metainfo["classes"]),
+    )
+
+
 def _as_released(written: Written, content: dict[str, Any]) -> Written:
     """A checkpoint that stores no config was scored by its card, whatever the config beside it says."""
     if not written.flat or not content or "cfg" in content.get("meta", {}):
         return written
-    scored_by = ("model.test_cfg", "val_dataloader.dataset.pipeline", "test_dataloader.dataset.pipeline")
+    return _without(written, ("model.test_cfg", *_PIPELINES))
+
+
+def _without(written: Written, starts: tuple[str, ...]) -> Written:
     return replace(
-        written,
-        in_files=Keys(frozenset(key for key in written.in_files.names if not key.startswith(scored_by))),
+        written, in_files=Keys(frozenset(k for k in written.in_files.names if not k.startswith(starts)))
     )
 
 
 def _fit_training(cfg: Config, written: Written, options: RunOptions, dataset: Any) -> Written:
     resumed = work_folder.last_checkpoint(Path(cfg.work_dir)) if cfg.resume else None
     if resumed:
-        seed = value_at(cfg, "randomness.seed")
-        if (options.seed is not None or "randomness.seed" in written.in_flags) and seed != resumed[
-            "training"
-        ]["seed"]:
-            raise UsageError(
-                f"{cfg.work_dir}: its run has the seed {resumed['training']['seed']}. Resume it "
-                "without another."
-            )
-        cfg.randomness = dict(cfg.get("randomness") or {}, seed=resumed["training"]["seed"])
+        seed, given = (
+            resumed["training"]["seed"],
+            options.seed is not None or "randomness.seed" in written.in_flags,
+        )
+        if given and cfg.randomness.seed != seed:
+            raise UsageError(f"{cfg.work_dir}: its run has the seed {seed}. Resume it without another.")
+        cfg.randomness = dict(cfg.get("randomness") or {}, seed=seed)
         short_runs.apply_settings(cfg, resumed["training"]["fitted"] or {}, written)
     set_budget(cfg, written, options, len(dataset), resumed)
     if resumed:

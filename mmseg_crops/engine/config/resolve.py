@@ -136,7 +136,8 @@ def _add_recipe(cfg: Config, written: Written) -> None:
     padding = cfg.model.setdefault("data_preprocessor", dict(type="SegDataPreProcessor"))
     if not (padding.get("size") or padding.get("size_divisor")):
         cfg.model.data_preprocessor.update(size_divisor=32, test_cfg=dict(size_divisor=32))
-    cfg.model.test_cfg = cfg.model.get("test_cfg") or dict(mode="whole")
+    if "model.test_cfg" not in written:
+        cfg.model.test_cfg = dict(mode="whole")
     if not weights.has_pretrained_weights(cfg):
         weights.train_backbone_at_full_rate(cfg, written)
 

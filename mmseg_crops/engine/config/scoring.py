@@ -29,6 +29,14 @@ from mmseg_crops.inference.scale import training_shape
 from mmseg_crops.inference.tiler import WHOLE_PIXELS
 
 _LARGE_WINDOW = (1024, 1024)
+_SCALING = ("Resize", "ResizeLikeTraining")
+
+
+def resizes_as_ours(cfg: Config) -> bool:
+    """Tell whether the test pipeline has a step that :func:`score_at` could have written."""
+    return any(
+        step.get("interpolation") == "area" or type_of(step) == _SCALING[1] for step in pipeline_of(cfg)
+    )
 
 
 def score_at(cfg: Config, written: Written, scale: Scale, datasets: Iterable[Any]) -> None:
@@ -41,8 +49,8 @@ def score_at(cfg: Config, written: Written, scale: Scale, datasets: Iterable[Any
             steps = [dict(type="ResizeLikeTraining") | {name: getattr(scale, name) for name in names}]
     for key in (f"{key}.pipeline" for split in ("val", "test") for key in dataset_keys(cfg, split)):
         pipeline = list(value_at(cfg, key, ()))
-        if key not in written and "Resize" in (types := list(map(type_of, pipeline))):
-            at = types.index("Resize")
+        at = next((at for at, step in enumerate(pipeline) if type_of(step) in _SCALING), None)
+        if key not in written and at is not None:
             set_at(cfg, key, pipeline[:at] + steps + pipeline[at + 1 :])
 
 

@@ -55,7 +55,8 @@ def _convolve(x: Tensor, weight: Tensor) -> Tensor:
     down, across = -(-height // 4), -(-width // 4)
     y = (_TO_OUTPUT @ products.view(36, -1)).view(4, 4, count, down, across, out)
     y = y.permute(2, 3, 0, 4, 1, 5).reshape(count, down * 4, across * 4, out)
-    return y[:, :height, :width].permute(0, 3, 1, 2).clone(memory_format=torch.channels_last)
+    layout = torch.contiguous_format if weight.is_contiguous() and x.is_contiguous() else torch.channels_last
+    return y[:, :height, :width].permute(0, 3, 1, 2).clone(memory_format=layout)
 
 
 class _Winograd(torch.autograd.Function):

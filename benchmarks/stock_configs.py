@@ -27,7 +27,7 @@ from mmseg_crops.upstream.scripts import TOOLS
 OURS = Path(__file__).parents[1] / "tools"
 SEGFORMER = "mmseg::segformer/segformer_mit-b0_8xb2-160k_ade20k-512x512"
 PIDNET = "mmseg::pidnet/pidnet-s_2xb6-120k_1024x1024-cityscapes"
-UPERNET = "mmseg::upernet/upernet_r18_4xb4-80k_ade20k-512x512"
+FPN = "mmseg::sem_fpn/fpn_r50_4xb4-160k_ade20k-512x512"
 DEEPLAB = "mmseg::deeplabv3plus/deeplabv3plus_r18-d8_4xb4-80k_loveda-512x512"
 EACH_STEP = [
     "default_hooks.logger.interval=1",
@@ -120,7 +120,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     measure, configs = {
         "same": (same, ["wucai/unet_mbc_ema", "kale/upernet_swin_cam_arm", SEGFORMER, PIDNET]),
-        "speed": (speed, [SEGFORMER, PIDNET, UPERNET, DEEPLAB]),
+        "speed": (speed, [SEGFORMER, PIDNET, FPN, DEEPLAB]),
     }[args.what]
     figures = {}
     for config in configs:

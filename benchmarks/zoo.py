@@ -45,6 +45,7 @@ NAMED = {
     "knet": "knet-s3_r50-d8_upernet_8xb2-adamw-80k_ade20k-512x512",
     "mae": "mae-base_upernet_8xb2-amp-160k_ade20k-512x512",
     "setr": "setr_vit-l_naive_8xb2-160k_ade20k-512x512",
+    "upernet": "upernet_r50_4xb4-80k_ade20k-512x512",  # those for r18 on ADE20K lack a padding size
     "unet": "unet-s5-d16_fcn_4xb4-40k_drive-64x64",
 }
 

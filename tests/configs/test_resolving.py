@@ -198,6 +198,7 @@ def test_batch_norms_momentum_changes_only_where_the_config_says_so(runs, schedu
         ("train_pipeline = [dict(type='LoadImageFromFile')]", "train_pipeline. Set train_dataloader.dataset"),
         ("test_cfg = dict(mode='slide')", "test_cfg.mode .* Use model.test_cfg.mode"),
         ("val_evaluator = dict(iou_metric=['mDice'])", "val_evaluator.iou_metric .* Use iou_metrics"),
+        ("model = dict(data_preprocessor=dict(size=(64, 64)))", "model.data_preprocessor needs either"),
         ("train_cfg = dict(type='NoSuchLoop')", "train_cfg.type"),
         ("val_dataloader = dict(dataset=dict(working_size=(64, 64)))", "val_dataloader.dataset.working_size"),
     ],

@@ -201,6 +201,18 @@ def _arguments_of(found: Any) -> set[str] | None:
     return None
 
 
+def check_padding(cfg: Config) -> None:
+    """Refuse a preprocessor that would fail at the first training step, as in a few of upstream's configs."""
+    given = cfg.model.get("data_preprocessor") or {}
+    if type_of(given) == "SegDataPreProcessor" and (given.get("size") is None) == (
+        given.get("size_divisor") is None
+    ):
+        raise UsageError(
+            "model.data_preprocessor needs either size or size_divisor. Set one, such as "
+            "size=(512, 512), and the other to None."
+        )
+
+
 def check_test_cfg(cfg: Config, written: Written) -> None:
     """Refuse keys of ``model.test_cfg`` that its mode does not read, and tiles that would leave gaps."""
     test_cfg = cfg.model.get("test_cfg") or {}

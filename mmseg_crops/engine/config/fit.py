@@ -56,6 +56,7 @@ def fit(
     ours = "short_runs" in cfg or bool(value_at(cfg, "train_dataloader.dataset.working_size"))
     if training:
         _require_packages(cfg)
+        checks.check_padding(cfg)
         check_description(describe(cfg.to_dict()["model"]), cfg.filename or "config", {})
         if teacher:
             teacher(cfg, first)

@@ -1,10 +1,11 @@
 """Upstream's own scripts against ours: the same losses and scores, and the time of a training step.
 
-    python benchmarks/stock_configs.py same WHEAT
-    python benchmarks/stock_configs.py speed WHEAT
+    python benchmarks/stock_configs.py same CWF788
+    python benchmarks/stock_configs.py speed CWF788
 
 `same` trains with tools/train.py, trains the config that it dumps with upstream's train.py, and scores the
 first model with both test.py. That config names our runner, so upstream's configs also run without it.
+They get crops of 256, so that 40 steps teach them both classes in little time.
 
 `speed` gives upstream's train.py one of its configs with its own runner and data set class, and ours the
 same file, without and with --amp. All three take batches of two, in turns, each in its own process.
@@ -49,10 +50,10 @@ def logged(folder, key):
     return [entry[key] for entry in map(json.loads, lines) if "loss" in entry]
 
 
-def dump(config, data, folder, steps):
+def dump(config, data, folder, steps, changes=()):
     """Train with tools/train.py, and return the config that it leaves."""
     flags = ["--data", data, "--iters", steps, "--batch", 2, "--seed", 0, "--pretrained", "none"]
-    run(OURS / "train.py", config, *flags, "--work-dir", folder, "--cfg-options", *EACH_STEP)
+    run(OURS / "train.py", config, *flags, "--work-dir", folder, "--cfg-options", *EACH_STEP, *changes)
     return next(folder.glob("*.py"))
 
 
@@ -71,24 +72,37 @@ def without_the_plugin(dumped, data, path):
             indices=old.get("indices"),
             pipeline=old.pipeline,
         )
-    del cfg.runner_type, cfg.custom_imports, cfg.default_hooks.model_file
+    for holder, key in ((cfg, "runner_type"), (cfg, "custom_imports"), (cfg.default_hooks, "model_file")):
+        holder.pop(key)
     cfg.dump(path)
     return path
 
 
-def same(config, data, folder, steps=5):
-    dumped = dump(config, data, folder / "ours", steps)
+def same(config, data, folder):
+    steps = 120 if config.startswith("wucai") else 40  # it takes longer to find its first plant
+    small = [
+        "train_dataloader.dataset.pipeline.3.crop_size=(256,256)",
+        "model.data_preprocessor.size=(256,256)",
+    ]
+    dumped = dump(config, data, folder / "ours", steps, small if config.startswith("mmseg::") else ())
     losses, others = logged(folder / "ours", "loss"), {"dumped": dumped}
     if config.startswith("mmseg::"):
         others["without the plugin"] = without_the_plugin(dumped, data, folder / "plain.py")
-    figures = {"losses": [round(loss, 5) for loss in losses], "largest relative difference": {}, "mIoU": {}}
+    figures = {"steps": steps, "relative difference in loss": {}, "mIoU": {}}
     model, some = folder / "ours" / "model.pth", ["--cfg-options", "test_dataloader.dataset.indices=8"]
     run(OURS / "test.py", dumped, model, "--work-dir", folder / "scored", *some)
-    figures["mIoU"]["ours"] = round(json.loads((folder / "scored/test_metrics.json").read_text())["mIoU"], 4)
+    scores = json.loads((folder / "scored/test_metrics.json").read_text(encoding="utf-8"))
+    # If a class is never predicted, equal scores show little.
+    figures["IoU"] = {name: round(of_class["IoU"], 4) for name, of_class in scores["classes"].items()}
+    figures["mIoU"]["ours"] = round(scores["mIoU"], 4)
     for name, file in others.items():
         run(TOOLS / "train.py", file, "--work-dir", folder / name)
         pairs = zip(losses, logged(folder / name, "loss"), strict=True)
-        figures["largest relative difference"][name] = max(abs(theirs / ours - 1) for ours, theirs in pairs)
+        gaps = [abs(theirs / ours - 1) for ours, theirs in pairs]
+        figures["relative difference in loss"][name] = {
+            "first step": round(gaps[0], 6),
+            "largest": round(max(gaps), 6),
+        }
         printed = run(TOOLS / "test.py", file, model, "--work-dir", folder / "scored", *some)
         score = float(re.findall(r"mIoU: ([\d.]+)", printed)[-1])
         figures["mIoU"][name] = round(

@@ -19,7 +19,7 @@ from mmseg_crops.engine.config.resolve import resolve_loaded
 from mmseg_crops.engine.optim_wrapper import CropOptimWrapper
 from mmseg_crops.engine.param_groups import align_schedulers
 from mmseg_crops.engine.progress_hook import ProgressHook
-from mmseg_crops.engine.tuning import explained_step_failures, tune
+from mmseg_crops.engine.tuning import explained_step_failures, in_plain_layout, tune
 from mmseg_crops.errors import DataError
 from mmseg_crops.upstream import distributed
 from mmseg_crops.upstream.default_device import running_on
@@ -105,7 +105,8 @@ class CropRunner(Runner):
 
     def _init_model_weights(self) -> None:
         try:
-            super()._init_model_weights()
+            with in_plain_layout(self.model):
+                super()._init_model_weights()
         except (URLError, FileNotFoundError) as error:
             raise DataError(
                 f"The pretrained weights in model's init_cfg or pretrained cannot be had ({error}). "

@@ -47,6 +47,17 @@ def _forward(model: nn.Module, *args: Any, **kwargs: Any) -> Any:
     return in_any_layout(model, lambda: type(model).forward(model, *args, **kwargs))
 
 
+@contextmanager
+def in_plain_layout(model: nn.Module) -> Iterator[None]:
+    """Random values fill a weight in memory order, so a seed gives upstream's only in upstream's layout."""
+    tuned = [(weight, weight.data) for weight in model.parameters() if not weight.is_contiguous()]
+    for weight, data in tuned:
+        weight.data = data.contiguous()
+    yield
+    for weight, data in tuned:
+        weight.data = data.copy_(weight.data)
+
+
 def skip_pretrained(model: nn.Module) -> None:
     """Spare a model the download of weights that a checkpoint is about to replace."""
     for module in model.modules():

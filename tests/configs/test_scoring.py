@@ -1,5 +1,7 @@
 """Validation, testing, `predict`, `eval` and `export` follow the config's pipeline and `test_cfg`."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -124,8 +126,18 @@ def stock(runs):
     cfg.merge_from_dict(
         changes | {"work_dir": "stock", "model.decode_head.num_classes": 3, "randomness.seed": 0}
     )
+    cfg.default_hooks.logger.interval = 1
     Runner.from_cfg(cfg).train()
     return runs.folder / "stock/iter_40.pth"
+
+
+def test_a_seed_gives_the_losses_of_upstreams_own_runner(runs, stock):
+    def losses(folder):
+        lines = next(folder.glob("*/vis_data/scalars.json")).read_text().splitlines()
+        return [entry["loss"] for entry in map(json.loads, lines) if "loss" in entry][:5]
+
+    mmseg_crops.train(stock.with_name("mine.py"), work_dir=runs.run, iters=5)
+    assert losses(runs.run) == pytest.approx(losses(stock.parent), rel=1e-3)
 
 
 def test_a_stock_checkpoint_predicts_and_exports_as_upstream_predicts(runs, stock):

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mmseg_crops.console import log
+from mmseg_crops.console import log, show_notices
 from mmseg_crops.errors import UsageError
 
 
@@ -47,6 +47,8 @@ def train(
     """
     if unlabelled and not teacher:
         raise UsageError("--unlabelled needs a model to label those photos. Add --teacher MODEL.")
+    if not quiet and not log.handlers:
+        show_notices()
     from mmseg_crops.deploy.components import import_components
 
     import_components(imports)

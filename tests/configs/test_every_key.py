@@ -131,6 +131,7 @@ def observe(config, options, folder):
 
 
 def observe_run(config, options):
+    torch.backends.cudnn.benchmark = False  # upstream only ever switches it on
     runner = CropRunner.from_resolved(resolve(config, RunOptions(cfg_options=options)))
     runner.train()
     folder = Path(runner.work_dir)

@@ -126,7 +126,7 @@ def stock(runs):
     cfg.merge_from_dict(
         changes | {"work_dir": "stock", "model.decode_head.num_classes": 3, "randomness.seed": 0}
     )
-    cfg.default_hooks.logger.interval = 1
+    cfg.default_hooks.logger.interval, cfg.visualizer.name = 1, runs.folder.name
     Runner.from_cfg(cfg).train()
     return runs.folder / "stock/iter_40.pth"
 

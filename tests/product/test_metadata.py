@@ -62,3 +62,15 @@ def test_links_in_the_docs_lead_somewhere(repo):
                 headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
                 slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
                 assert anchor in slugs, f"{page.name}: {file}#{anchor}"
+
+
+def test_the_zoos_page_shows_the_record(repo):
+    figures = json.loads((repo / "benchmarks/results/zoo.json").read_text(encoding="utf-8"))["figures"]
+    page = (repo / "docs/zoo.md").read_text(encoding="utf-8")
+    assert (
+        "{families} model families, {predict} train and predict, and {export} export".format(**figures)
+        in page
+    )
+    refused, exported = page.partition("## Refused")[2].split("## Exported")
+    for family, result in figures["results"].items():
+        assert f"`{family}`" in (exported if "export" in result else refused)

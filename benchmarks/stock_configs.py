@@ -18,9 +18,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from recording import record
+from steps import Steps
 
 from mmseg_crops.engine.config.reading import read_config
 from mmseg_crops.upstream.scripts import TOOLS
@@ -131,14 +133,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("what", choices=["same", "speed"])
     parser.add_argument("data", type=Path, help="a prepared data set whose photos share one suffix")
+    parser.add_argument("--work", type=Path, default=Path("work_dirs/benchmarks"))
     args = parser.parse_args()
     measure, configs = {
         "same": (same, ["wucai/unet_mbc_ema", "kale/upernet_swin_cam_arm", SEGFORMER, PIDNET]),
         "speed": (speed, [SEGFORMER, PIDNET, FPN, DEEPLAB]),
     }[args.what]
-    figures = {}
+    steps = Steps(args.work / f"stock_configs_{args.what}.json", [args.data.name])
     for config in configs:
         with tempfile.TemporaryDirectory() as folder:
-            figures[config] = measure(config, args.data.resolve(), Path(folder))
-        print(config, figures[config], flush=True)
-    record(f"stock_configs_{args.what}", figures)
+            steps.once(config, partial(measure, config, args.data.resolve(), Path(folder)))
+    record(f"stock_configs_{args.what}", steps.done)

@@ -112,6 +112,7 @@ def test_data_changes_only_what_belongs_to_the_data(runs, name):
         "runner_type",
         "test_pipeline",
     )
+    allowed += ("data_preprocessor.test_cfg",)  # padding, where the photos' sizes need it
     for key, old, _ in differences(read_config(runs.config).to_dict(), cfg.to_dict()):
         of_dataset = ".dataset." in key and "pipeline" not in key
         mixed_precision = (
@@ -140,7 +141,7 @@ def test_pidnet_trains_with_its_edges_and_class_weights(runs):
         model = dict(data_preprocessor=dict(size=(128, 128)))
         _base_.train_dataloader.dataset.pipeline[2].scale = (256, 192)
         _base_.train_dataloader.dataset.pipeline[3].crop_size = (128, 128)
-        _base_.val_dataloader.dataset.pipeline[1].scale = (128, 96)
+        _base_.val_dataloader.dataset.pipeline[1].scale = (133, 100)  # needs padding
     """
     runs.train(text, "", iters=2, batch=2, pretrained="none")
     assert list(runs.metrics()["classes"]) == ["background", "leaf", "bulb"]

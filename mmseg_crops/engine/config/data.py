@@ -81,7 +81,7 @@ def point_at_data(cfg: Config, written: Written, data: str | Path | None) -> boo
 
 def _has_foreign_classes(dataset: Any) -> bool:
     """Tell whether ``metainfo`` names classes that its type, such as ``ADE20KDataset``, would refuse."""
-    known = getattr(DATASETS.get(type_of(dataset)), "METAINFO", {}).get("classes")
+    known = getattr(DATASETS.get(type_of(dataset)), "METAINFO", {}).get("classes") or ()
     named = value_at(dataset, "metainfo.classes")
     return bool(known) and isinstance(named, list | tuple) and not set(named) <= set(known)
 

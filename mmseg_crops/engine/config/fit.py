@@ -80,6 +80,8 @@ def fit(
         "model.test_cfg" in written and "val_cfg.try_tiles" not in written
     ):
         (cfg.get("val_cfg") or {}).pop("try_tiles", None)
+    if (own_classes or new_data) and splits[-1] != "train":
+        scoring.pad_if_needed(cfg, splits[-1], datasets[splits[-1]])
     scoring.link_pipelines(cfg, written, ours)
 
 

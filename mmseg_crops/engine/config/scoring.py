@@ -10,7 +10,9 @@ from mmseg.registry import MODELS
 
 from mmseg_crops.datasets.labelled_photos import samples_in
 from mmseg_crops.deploy.config_text import stored_config
+from mmseg_crops.deploy.description import build_network, describe
 from mmseg_crops.deploy.model_file import card_in
+from mmseg_crops.deploy.network import smallest_stride
 from mmseg_crops.deploy.pipeline import (
     pipeline_of,
     resize_in,
@@ -19,7 +21,7 @@ from mmseg_crops.deploy.pipeline import (
     type_of,
     unknown_steps,
 )
-from mmseg_crops.engine.config.checks import dataset_keys
+from mmseg_crops.engine.config.checks import dataset_keys, refusing
 from mmseg_crops.engine.config.keys import Written, set_at, value_at
 from mmseg_crops.engine.config.reading import CONFIGS, read_config
 from mmseg_crops.errors import UsageError
@@ -29,6 +31,7 @@ from mmseg_crops.inference.scale import training_shape
 from mmseg_crops.inference.tiler import WHOLE_PIXELS
 
 _LARGE_WINDOW = (1024, 1024)
+_STRIDE = 32
 _SCALING = ("Resize", "ResizeLikeTraining")
 
 
@@ -52,6 +55,23 @@ def score_at(cfg: Config, written: Written, scale: Scale, datasets: Iterable[Any
         at = next((at for at, step in enumerate(pipeline) if type_of(step) in _SCALING), None)
         if key not in written and at is not None:
             set_at(cfg, key, pipeline[:at] + steps + pipeline[at + 1 :])
+
+
+def pad_if_needed(cfg: Config, split: str, dataset: Any) -> None:
+    """Have photos padded for a network, such as PIDNet, that fails on their sizes."""
+    padding, resize = cfg.model.get("data_preprocessor") or {}, resize_in(pipeline_of(cfg, [split]))
+    if (
+        type_of(padding) != "SegDataPreProcessor"
+        or padding.get("test_cfg")
+        or cfg.model.test_cfg.mode != "whole"
+    ):
+        return
+    shapes = {resize.shape_of(photo_shape(sample.photo)) for sample in samples_in(dataset)}
+    if any(side % _STRIDE for shape in shapes for side in shape):
+        with refusing("model"):
+            network = build_network(describe(cfg.to_dict()["model"]))
+        if smallest_stride(network, [1, _STRIDE, 1]) == _STRIDE:
+            padding["test_cfg"] = dict(size_divisor=_STRIDE)
 
 
 def tile_large_photos(cfg: Config, written: Written, scale: Scale) -> None:

@@ -15,7 +15,8 @@ import tempfile
 
 from recording import hardware, record
 
-MODELS = {"wucai/unet_mbc_ema": 5, "kale/upernet_swin_cam_arm": 2}  # and how many steps to time
+# And how many steps to time. The first few still wait for fresh memory.
+MODELS = {"wucai/unet_mbc_ema": 7, "kale/upernet_swin_cam_arm": 7}
 BATCH, CROP = 4, 256
 
 

@@ -5,7 +5,7 @@ import os
 import platform
 import re
 import sys
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 
 from mmseg_crops.imaging.files import write_json
@@ -23,7 +23,7 @@ def hardware() -> dict:
         "cores": os.cpu_count(),
         "features": sorted({"avx2", "avx512f", "avx512_bf16", "avx512_vnni", "avx_vnni"} & set(info.split())),
         "versions": {"python": platform.python_version()}
-        | {package: version(package) for package in ("torch", "openvino")},
+        | {found.name: found.version for name in ("torch", "openvino") for found in distributions(name=name)},
     }
 
 

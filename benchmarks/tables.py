@@ -1,25 +1,28 @@
-"""A paper's tables on public data, and how far a second seed moves some of their scores.
+"""A paper's tables on public data.
 
-python benchmarks/tables.py wucai --data CWF788 --iters 400 --size 320 240 --crop 128 --again unet_mbc_ema
+python benchmarks/tables.py wucai --data CWF788 --iters 2000 --size 512 384 --crop 256 --seeds 3 --jobs 8
 
-It calls `table` with `--also fast`, and for kale with `--optimisers`. The same call continues after a stop.
+It calls `table` with `--also fast`, and for kale with `--optimisers`. One small run cannot fill a large GPU,
+so `--jobs` of them train at once. The same call continues after a stop.
 """
 
 import argparse
 import csv
 import json
 import shutil
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import torch
 from recording import record
-from trained import score
 
 import mmseg_crops
-from mmseg_crops.api.load import Model
 from mmseg_crops.data.dataset import DataSet
-from mmseg_crops.scoring.confusion import summarise
-from mmseg_crops.tables.papers import OPTIMISERS, PAPERS
+from mmseg_crops.deploy.device import choose_device
+from mmseg_crops.engine.table_runs import TableRuns
+from mmseg_crops.tables.papers import OPTIMISERS, PAPERS, figure
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -38,11 +41,36 @@ def rows(path):
         }
 
 
-def run_record(out, name):
-    return json.loads((out / "runs" / name / "seed0" / "record.json").read_text(encoding="utf-8"))
+def run_record(out, name, seed=0):
+    return json.loads((out / "runs" / name / f"seed{seed}" / "record.json").read_text(encoding="utf-8"))
 
 
-def figures_of(out, dataset):
+def train_one(args, name, seed=0, optimiser=None):
+    """Make one of the runs that `table` will find done."""
+    folder, chosen = args.work / args.paper / "runs", dict(working_size=tuple(args.size), crop=args.crop)
+    runs = TableRuns(folder, DataSet.open(args.data), args.iters, args.device, False, False, chosen)
+    if name == "fast":  # it takes the batch of the paper's models
+        first = next(iter(PAPERS[args.paper].printed))
+        runs.run(first, f"{args.paper}/{first}", 0)
+        runs.run(name, name, seed)
+    elif optimiser:
+        runs.curve(f"{name}_{optimiser}", f"{args.paper}/{name}", OPTIMISERS[optimiser])
+    else:
+        runs.run(name, f"{args.paper}/{name}", seed)
+
+
+def train_side_by_side(args):
+    paper, seeds = PAPERS[args.paper], range(args.seeds)
+    first, *others = [(name, seed) for seed in seeds for name in paper.printed]
+    others += [(paper.comparison[-1], 0, label) for label in OPTIMISERS if args.paper == "kale"]
+    with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
+        started = [pool.submit(train_one, args, *job) for job in (first, *others)]
+        started[0].result()
+        for run in started + [pool.submit(train_one, args, "fast", seed) for seed in seeds]:
+            run.result()
+
+
+def figures_of(out, paper, seeds):
     figures = rows(out / "complexity.csv")
     for table in ("ablation", "comparison"):
         for name, row in rows(out / f"{table}.csv").items():
@@ -50,9 +78,8 @@ def figures_of(out, dataset):
             paired = {key: row.pop(key) for key in keys if key in row}
             figures[name] |= row | ({table: paired} if paired else {})
     for name, row in figures.items():
-        classes = summarise(np.sum(run_record(out, name)["matrices"], 0), dataset.classes)["classes"]
-        row["IoU"] = {key: round(scores["IoU"], 4) for key, scores in classes.items()}
-        row["window"] = Model(out / "runs" / name / "seed0").card.window
+        matrices = np.sum([run_record(out, name, seed)["matrices"] for seed in range(seeds)], 1)
+        row["by seed"] = figure(paper.headline, matrices).round(4).tolist()
     return figures
 
 
@@ -73,21 +100,19 @@ if __name__ == "__main__":
     parser.add_argument("--iters", type=int, required=True)
     parser.add_argument("--size", type=int, nargs=2, required=True)
     parser.add_argument("--crop", type=int, required=True)
-    parser.add_argument("--again", nargs="*", default=[], metavar="CONFIG", help="also train with seed 1")
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--device")
     parser.add_argument("--work", type=Path, default=Path("work_dirs/benchmarks"))
     args = parser.parse_args()
 
-    out, dataset, kale = args.work / args.paper, DataSet.open(args.data), args.paper == "kale"
-    terms = dict(iters=args.iters, size=args.size, crop=args.crop)
-    mmseg_crops.table(args.paper, args.data, out, also=["fast"], optimisers=kale, device="cpu", **terms)
-    figures = figures_of(out, dataset)
-
-    from mmseg_crops.engine.table_runs import TableRuns
-
-    chosen = dict(working_size=tuple(args.size), crop=args.crop)
-    runs = TableRuns(out / "runs", dataset, args.iters, "cpu", False, False, chosen)
-    for name in args.again:
-        figures[name]["with seed 1"] = score(runs.run(name, f"{args.paper}/{name}", 1)["matrices"], dataset)
+    out, kale = args.work / args.paper, args.paper == "kale"
+    train_side_by_side(args)
+    terms = dict(iters=args.iters, size=args.size, crop=args.crop, seeds=args.seeds, device=args.device)
+    mmseg_crops.table(args.paper, args.data, out, also=["fast"], optimisers=kale, **terms)
+    figures = figures_of(out, PAPERS[args.paper], args.seeds)
+    if choose_device(args.device).startswith("cuda"):
+        figures["gpu"] = torch.cuda.get_device_name()
     if kale:
         figures["last losses"] = last_losses(out, PAPERS["kale"].comparison[-1])
         shutil.copyfile(out / "optimisers.png", DOCS / "optimisers.png")

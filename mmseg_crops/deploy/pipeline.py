@@ -121,11 +121,18 @@ def scale_under(pipeline: Sequence[Step], trained: Scale | None) -> Scale:
     return replace(trained, working_shape=resize.shape_of(trained.photo_shape), squeeze=False, resize=resize)
 
 
-def slide_cfg(window: Shape, step: Shape | None = None) -> dict[str, Any]:
-    """Return the ``test_cfg`` for tiles, which by default overlap by a quarter."""
-    return dict(
-        mode="slide", crop_size=tuple(window), stride=step or tuple(side - side // 4 for side in window)
-    )
+def with_tiles(
+    test_cfg: Mapping[str, Any] | None, window: Shape | None, step: Shape | None = None
+) -> dict[str, Any]:
+    """Return a ``test_cfg`` for tiles, which by default overlap by a quarter, or for whole photos.
+
+    Its other keys, such as PointRend's, stay.
+    """
+    others = {key: value for key, value in (test_cfg or {}).items() if key not in ("crop_size", "stride")}
+    if not window:
+        return others | dict(mode="whole")
+    stride = step or tuple(side - side // 4 for side in window)
+    return others | dict(mode="slide", crop_size=tuple(window), stride=stride)
 
 
 def card_for(

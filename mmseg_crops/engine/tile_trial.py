@@ -9,7 +9,7 @@ from mmengine.dist import barrier, broadcast_object_list, is_main_process
 
 from mmseg_crops.console import log
 from mmseg_crops.deploy.model_file import card_in, model_meta, weights_of
-from mmseg_crops.deploy.pipeline import slide_cfg, with_test_cfg
+from mmseg_crops.deploy.pipeline import with_test_cfg, with_tiles
 from mmseg_crops.deploy.tensor_file import read_tensor_file, write_tensor_file
 from mmseg_crops.engine import work_folder
 from mmseg_crops.engine.run_card import crop_of
@@ -39,18 +39,19 @@ def choose_tiles(
     assert card is not None
     affordable = hasattr(loop, "plan") and loop.plan.tries_tiles(loop.clock)
     if crop and affordable and card.window != crop:
-        summary, scores = _score(runner, content["state_dict"], slide_cfg(crop), best["images"])
+        tiles = with_tiles(recorded["model"].get("test_cfg"), crop)
+        summary, scores = _score(runner, content["state_dict"], tiles, best["images"])
         if is_main_process():
             log.info(
                 "mIoU on val: %.4f so far, %.4f in tiles of %d×%d", best["mIoU"], summary["mIoU"], *crop[::-1]
             )
             if summary["mIoU"] > best["mIoU"] + TILES_MUST_GAIN:
-                card, won = with_test_cfg(card, slide_cfg(crop)), (best | summary, scores)
-                model = recorded["model"] | {"test_cfg": slide_cfg(crop)}
+                card, won = with_test_cfg(card, tiles), (best | summary, scores)
+                model = recorded["model"] | {"test_cfg": tiles}
                 write_tensor_file(path, content | {"meta": model_meta(recorded | {"model": model}, card)})
     chosen = copy.deepcopy(runner.cfg)
     chosen.val_cfg.pop("try_tiles")
-    chosen.model.test_cfg = slide_cfg(card.window, card.window_step) if card.window else dict(mode="whole")
+    chosen.model.test_cfg = with_tiles(chosen.model.get("test_cfg"), card.window, card.window_step)
     work_folder.dump_config(chosen)
     return won
 

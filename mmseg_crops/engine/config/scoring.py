@@ -17,9 +17,9 @@ from mmseg_crops.deploy.pipeline import (
     pipeline_of,
     resize_in,
     resize_steps,
-    slide_cfg,
     type_of,
     unknown_steps,
+    with_tiles,
 )
 from mmseg_crops.engine.config.checks import dataset_keys, refusing
 from mmseg_crops.engine.config.keys import Written, set_at, value_at
@@ -77,7 +77,7 @@ def pad_if_needed(cfg: Config, split: str, dataset: Any) -> None:
 def tile_large_photos(cfg: Config, written: Written, scale: Scale) -> None:
     """Bound the memory of a model whose user wrote no ``test_cfg``."""
     if "model.test_cfg" not in written and math.prod(scale.working_shape) > WHOLE_PIXELS:
-        cfg.model.test_cfg = slide_cfg(_LARGE_WINDOW)
+        cfg.model.test_cfg = with_tiles(cfg.model.get("test_cfg"), _LARGE_WINDOW)
 
 
 def follow_model_file(cfg: Config, written: Written, content: dict[str, Any], dataset: Any) -> bool:
@@ -94,7 +94,7 @@ def follow_model_file(cfg: Config, written: Written, content: dict[str, Any], da
         )
     score_at(cfg, written, card.scale, [dataset])
     if "model.test_cfg" not in written:
-        cfg.model.test_cfg = slide_cfg(card.window, card.window_step) if card.window else dict(mode="whole")
+        cfg.model.test_cfg = with_tiles(cfg.model.get("test_cfg"), card.window, card.window_step)
     return True
 
 

@@ -1,7 +1,7 @@
 """The tuned path's changes to a model, and the guards on its memory."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from mmseg_crops.deploy.network import evaluating, pixel_logits
 from mmseg_crops.deploy.precision import in_any_layout, memory_format
 from mmseg_crops.errors import CropsError, UsageError, is_out_of_memory
 from mmseg_crops.models.shortcuts import take_shortcuts
+from mmseg_crops.models.shortcuts.training_step import quick_training_step
 
 _MEMORY_REMEDY = (
     "Lower the batch with --batch N, or give a budget with --minutes N, which trains on smaller crops. "
@@ -44,7 +45,8 @@ def tune(model: nn.Module) -> None:
 
 
 def _forward(model: nn.Module, *args: Any, **kwargs: Any) -> Any:
-    return in_any_layout(model, lambda: type(model).forward(model, *args, **kwargs))
+    with quick_training_step(device_of(model).type == "cpu") if model.training else nullcontext():
+        return in_any_layout(model, lambda: type(model).forward(model, *args, **kwargs))
 
 
 @contextmanager

@@ -5,9 +5,12 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
+from mmseg.models.decode_heads import decode_head
+from mmseg.models.losses import accuracy
 
 from mmseg_crops.deploy.description import build_network
 from mmseg_crops.models.shortcuts import take_shortcuts
+from mmseg_crops.models.shortcuts.training_step import quick_training_step
 from mmseg_crops.models.shortcuts.winograd import conv3x3
 
 
@@ -54,3 +57,53 @@ def test_winograd_stays_out_of_half_precision():
     with torch.autocast("cpu", torch.bfloat16):
         y = conv3x3(torch.ones(1, 256, 40, 40), torch.ones(256, 256, 3, 3, requires_grad=True), None)
     assert "Convolution" in y.grad_fn.name()
+
+
+def assert_same_function(quick, plain, inputs):
+    assert quick.grad_fn.name() != plain.grad_fn.name()
+    assert_near(quick, plain)
+    for layout in (torch.contiguous_format, torch.channels_last):
+        upstream = torch.randn_like(plain, memory_format=layout)
+        gradients = [torch.autograd.grad(y, inputs, upstream, retain_graph=True) for y in (quick, plain)]
+        for ours, theirs in zip(*gradients, strict=True):
+            assert_near(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("channels", "groups", "side", "stride", "rate"),
+    [
+        (6, 6, 3, 1, 1),
+        (6, 6, 5, 2, 1),
+        (6, 6, 3, 1, 12),
+        (6, 6, 3, 1, 36),
+        (256, 1, 3, 1, 2),
+        (256, 1, 3, 1, 4),
+    ],
+)
+def test_depthwise_and_dilated_convs_equal_pytorchs(channels, groups, side, stride, rate):
+    torch.manual_seed(0)
+    conv = torch.nn.Conv2d(channels, channels, side, stride, side // 2 * rate, rate, groups)
+    x = torch.randn(2, channels, 31, 26, requires_grad=True)
+    plain = conv(x)
+    take_shortcuts(conv)
+    assert_same_function(conv(x), plain, (x, *conv.parameters()))
+
+
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize(("channels", "size"), [(2, (40, 56)), (16, (13, 30)), (16, (3, 4))])
+def test_upsampling_equals_pytorchs(channels, size, align_corners):
+    x = torch.randn(2, channels, 5, 7, requires_grad=True)
+    with quick_training_step(on_cpu=True):
+        quick = F.interpolate(x, size, None, "bilinear", align_corners)
+    assert_same_function(quick, F.interpolate(x, size, None, "bilinear", align_corners), (x,))
+
+
+@pytest.mark.parametrize("ignored", [0, 5, 9])
+def test_the_logged_accuracy_is_upstreams_and_upstreams_function_is_put_back(ignored):
+    logits, target = torch.randn(2, 3, 9, 7), torch.randint(3, (2, 9, 7))
+    target[:, :ignored] = 255
+    with quick_training_step(on_cpu=False):
+        assert decode_head.accuracy is not accuracy
+        quick = decode_head.accuracy(logits, target, ignore_index=255)
+    torch.testing.assert_close(quick, decode_head.accuracy(logits, target, ignore_index=255))
+    assert decode_head.accuracy is accuracy

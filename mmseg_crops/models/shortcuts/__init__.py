@@ -4,6 +4,7 @@ from mmseg.models.decode_heads import UPerHead
 from mmseg.models.decode_heads.ham_head import NMF2D
 from torch import nn
 
+from mmseg_crops.models.shortcuts.depthwise import DepthwiseConv2d, is_plain_depthwise
 from mmseg_crops.models.shortcuts.fixed_bases import RepeatableNMF2D
 from mmseg_crops.models.shortcuts.uper_fusion import ShortcutUPerHead
 from mmseg_crops.models.shortcuts.winograd import WinogradConv2d, suits_winograd
@@ -20,5 +21,7 @@ def take_shortcuts(model: nn.Module) -> None:
             module.__class__ = ShortcutUPerHead
         elif type(module) is nn.Conv2d and suits_winograd(module):
             module.__class__ = WinogradConv2d
+        elif type(module) is nn.Conv2d and is_plain_depthwise(module):
+            module.__class__ = DepthwiseConv2d
         elif type(module) is NMF2D:
             module.__class__ = RepeatableNMF2D

@@ -11,9 +11,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmseg_crops.models.shortcuts.dilation import dilated
+
 # Below these sizes, changing the basis costs more than it saves.
 MIN_CHANNELS = 256
 MIN_PIXELS = 1500
+# With a larger dilation, the parts of a map would be mostly padding.
+_RATES = (1, 2, 4)
 
 
 def _both_axes(*rows: list[float]) -> Tensor:
@@ -75,25 +79,25 @@ class _Winograd(torch.autograd.Function):
         return _convolve(grad, weight.flip(2, 3).transpose(0, 1)), for_weight
 
 
-def conv3x3(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Return ``conv2d(x, weight, bias, padding=1)``, by the faster way."""
+def conv3x3(x: Tensor, weight: Tensor, bias: Tensor | None, rate: int = 1) -> Tensor:
+    """Return ``conv2d(x, weight, bias, padding=rate, dilation=rate)``, by the faster way."""
     eager = not (torch.jit.is_tracing() or torch.compiler.is_compiling())
     f32_on_cpu = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     if not (eager and f32_on_cpu and min(weight.shape[:2]) >= MIN_CHANNELS and x[:, 0].numel() >= MIN_PIXELS):
-        return F.conv2d(x, weight, bias, padding=1)
-    y = _Winograd.apply(x, weight)
+        return F.conv2d(x, weight, bias, padding=rate, dilation=rate)
+    y = dilated(lambda part: _Winograd.apply(part, weight), x, rate)
     return y if bias is None else y + bias[:, None, None]
 
 
 def suits_winograd(conv: nn.Conv2d) -> bool:
-    """Tell whether ``conv`` is a wide, plain 3×3 conv that keeps the map's size."""
+    """Tell whether ``conv`` is a wide 3×3 conv that keeps the map's size."""
     geometry = (conv.kernel_size, conv.stride, conv.padding, conv.dilation, conv.groups, conv.padding_mode)
     wide = min(conv.in_channels, conv.out_channels) >= MIN_CHANNELS
-    return wide and geometry == ((3, 3), (1, 1), (1, 1), (1, 1), 1, "zeros")
+    return wide and any(geometry == ((3, 3), (1, 1), (rate,) * 2, (rate,) * 2, 1, "zeros") for rate in _RATES)
 
 
 class WinogradConv2d(nn.Conv2d):
     """Equal to its ``nn.Conv2d`` within rounding."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return conv3x3(x, self.weight, self.bias)
+        return conv3x3(x, self.weight, self.bias, self.dilation[0])

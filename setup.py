@@ -14,6 +14,7 @@ from setuptools.command.egg_info import egg_info
 # Each lower bound is a release that the tests have run on.
 REQUIRED = [
     "affine>=3.0.1",
+    "filelock>=4.7",
     "ftfy>=6.3.1",
     "huggingface-hub>=2.9",
     "jinja2>=3.1.6",
@@ -24,11 +25,14 @@ REQUIRED = [
     "onnxruntime>=1.32",
     "openvino>=2026.5.1",
     "openvino-telemetry>=2026.5.1",
+    "pi-heif>=1.4",
     "pillow>=13.1",
     "platformdirs>=4.16",
     "psutil>=7.2.2",
     "pycocotools>=2.0.11",
+    "pyogrio>=0.13",
     "pyproj>=3.8",
+    "python-calamine>=0.12",
     "pyyaml>=6.0.5",
     "rasterio>=1.5.2",
     "regex>=2027.1.3",

@@ -22,8 +22,8 @@ from recording import record
 from steps import Steps
 
 from mmseg_crops.api.load import Model
+from mmseg_crops.core.files import whole_file
 from mmseg_crops.data.dataset import DataSet
-from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.imaging.photos import read_photo
 
 

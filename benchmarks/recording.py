@@ -8,7 +8,7 @@ import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
-from mmseg_crops.imaging.files import write_json
+from mmseg_crops.core.files import write_json
 
 RESULTS = Path(__file__).parent / "results"
 

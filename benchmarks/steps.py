@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from mmseg_crops.imaging.files import write_json
+from mmseg_crops.core.files import whole_file, write_json
 
 
 class Steps:
@@ -18,6 +18,7 @@ class Steps:
         """Return the result of ``step()``, running it only if ``name`` is not done."""
         if name not in self.done:
             self.done[name] = step()
-            write_json(self.path, {"key": self.key, "done": self.done})
+            with whole_file(self.path) as draft:
+                write_json(draft, {"key": self.key, "done": self.done})
             print(name, json.dumps(self.done[name])[:500], flush=True)
         return self.done[name]

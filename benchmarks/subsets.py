@@ -20,5 +20,5 @@ def with_fewer(dataset, folder, counts, seed=0):
             samples[index].photo.unlink()
             samples[index].mask.unlink()
             del records[samples[index].photo.stem]
-    subset.save(records)
+    subset.save(subset.root, records)
     return subset

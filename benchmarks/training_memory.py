@@ -38,7 +38,7 @@ def enlarged(source, root, size, counts):
                 (photos / f"{stem}.jpg").hardlink_to(photo)
                 (masks / f"{stem}.png").hardlink_to(mask)
                 records[stem] = Record(stem, split, stem, **known)
-    DataSet(root, source.classes, source.palette).save(records)
+    DataSet(root, source.classes, source.palette).save(root, records)
     return root
 
 

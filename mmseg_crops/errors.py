@@ -40,8 +40,13 @@ def explain(error: BaseException) -> str | None:
         return str(error)
     if isinstance(error, ImportError) and "libGL" in str(error):
         return "OpenCV needs libGL, which this machine lacks. Run: apt-get install libgl1 libglib2.0-0"
-    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"{error.filename or 'Output'}: the disk is full. Free some space and run the command again."
+    if isinstance(error, OSError) and error.errno == errno.EFBIG:
+        return (
+            f"{error.filename or 'Output'}: a file is too large for this disk, or for `ulimit -f`. Raise "
+            "the limit or write to another disk."
+        )
     if isinstance(error, PermissionError) and error.filename:
         return (
             f"{error.filename}: {error.strerror}. Close any program that has it open, such as Excel, or "

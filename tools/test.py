@@ -8,9 +8,10 @@ from pathlib import Path
 from mmengine.config import DictAction
 
 from mmseg_crops.console import log, show_notices
+from mmseg_crops.core.files import write_json
+from mmseg_crops.core.output_folder import OutputFolder, file_part
 from mmseg_crops.deploy.components import import_components
 from mmseg_crops.errors import exit_on_mistake
-from mmseg_crops.imaging.files import write_json
 from mmseg_crops.scoring.confusion import as_text
 
 
@@ -60,8 +61,11 @@ def test(args: argparse.Namespace) -> None:
     runner = CropRunner.from_resolved(cfg)
     runner.test()
     for scores in (hook.tested for hook in runner.hooks if getattr(hook, "tested", None)):
-        write_json(Path(runner.work_dir, "test_metrics.json"), scores)
         log.info("%s", as_text(scores))
+        path = Path(runner.work_dir, "test_metrics.json")
+        with OutputFolder(path.parent, file_part(path)) as folder:
+            folder.adopt([path] if folder.is_new else [])
+            folder.write(path, write_json, scores)
 
 
 if __name__ == "__main__":

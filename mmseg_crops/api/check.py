@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from mmseg_crops.console import log
+from mmseg_crops.core.output_folder import HIDDEN, OutputFolder, file_part
 from mmseg_crops.data.check import Findings, inspect
 from mmseg_crops.data.contact_sheet import write_contact_sheet
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.data.summary import summary
-from mmseg_crops.errors import UsageError
+from mmseg_crops.errors import UsageError, explain
 
 
 def check(data: str | Path, *, sheet: str | Path | None = None, scenes: bool = True) -> Findings:
@@ -28,11 +29,16 @@ def check(data: str | Path, *, sheet: str | Path | None = None, scenes: bool = T
     for problem in findings.problems:
         log.warning(f"{'Error' if problem.fatal or problem.leak else 'Warning'}: {problem.message}")
     try:
-        if shown := write_contact_sheet(path, dataset, findings.records):
+        with OutputFolder(path.parent, file_part(path)) as folder:
+            if not sheet and not any((dataset.root / HIDDEN).glob("*.jsonl")):
+                folder.adopt([path])  # the data set is from before the manifest
+            with folder.writing(path) as draft:
+                shown = write_contact_sheet(draft, dataset, findings.records)
+        if shown:
             log.info(f"{path} shows the labels of {shown} photos.")
-    except OSError as error:
+    except (OSError, UsageError) as error:
         if sheet:
             raise
-        log.warning(f"{path}: {error.strerror}. For a contact sheet, name another place with --sheet.")
+        log.warning(f"No contact sheet: {explain(error) or error} --sheet names another place.")
     log.info("Ready to train." if findings.passed else "Correct the errors above before you train.")
     return findings

@@ -6,10 +6,13 @@ from mmseg_crops.api.predict import predict
 from mmseg_crops.api.prepare import prepare
 from mmseg_crops.api.train import train
 from mmseg_crops.console import log
+from mmseg_crops.core.files import write_text
+from mmseg_crops.core.output_folder import OutputFolder, State, file_part
 from mmseg_crops.data.synthetic import make_sample
 from mmseg_crops.errors import UsageError
 
 _SHAPE = (288, 384)
+_NOTE = "DEMO.txt"
 
 
 def demo(out: str | Path = "demo", *, minutes: float = 1.0, overwrite: bool = False) -> Path:
@@ -18,9 +21,17 @@ def demo(out: str | Path = "demo", *, minutes: float = 1.0, overwrite: bool = Fa
     labelled, field, data, run, results = parts = [
         out / n for n in ("labelled", "field", "data", "run", "results")
     ]
-    if not overwrite and (taken := [part for part in parts if part.exists()]):
-        raise UsageError(
-            f"{taken[0]} exists. Replace an earlier demo with --overwrite, or choose another --out."
+    with OutputFolder(out, file_part(note := out / _NOTE)) as folder:
+        if taken := [part for part in parts if part.exists()]:
+            if folder.state(note) is not State.OURS:  # a real run's model and results are ours too
+                raise UsageError(
+                    f"{taken[0]} exists, and is not on record as a demo's. Choose another --out."
+                )
+            if not overwrite:
+                raise UsageError(f"{out} holds a demo. Replace it with --overwrite, or choose another --out.")
+        names = ", ".join(part.name for part in parts)
+        folder.write(
+            note, write_text, f"`mmseg-crops demo` made these folders from synthetic photos: {names}.\n"
         )
 
     log.info(

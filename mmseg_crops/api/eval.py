@@ -1,14 +1,15 @@
 """``eval``: a model's scores on a split, through the same path as ``predict``."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from mmseg_crops.api.load import Model, Runtime
 from mmseg_crops.console import log
+from mmseg_crops.core.files import write_json
+from mmseg_crops.core.output_folder import output_file
 from mmseg_crops.data.dataset import DataSet, Sample
-from mmseg_crops.errors import UsageError
-from mmseg_crops.imaging.files import write_json
 from mmseg_crops.imaging.overlay import shrunk
 from mmseg_crops.inference.evaluation import Scorer, match_classes, samples_of, worst_photos
 from mmseg_crops.inference.scale import check_scale, scaled
@@ -46,36 +47,30 @@ def evaluate(
     check_scale(scale)
     opened = Model(model, Runtime(backend, device, precision), imports)
     dataset = DataSet.open(data)
-    for target, suffixes in ((json, (".json",)), (report, (".html", ".htm"))):
-        _check_target(target, suffixes, dataset)
     samples = samples_of(dataset, split)
     table = match_classes(dataset, opened.card.classes, mapping)
-    predictor = opened.predictor(len(samples) * tiles_for(opened.card, opened.card.scale.working_shape))
-    scorer = Scorer(predictor, dataset, table, scale)
-    matrices = scorer.confusions(samples)
-    metrics = summarise(matrices.sum(0), predictor.classes) | {"split": split, "images": len(samples)}
-    log.info("%s", as_text(metrics))
-    if json is not None:
-        write_json(Path(json), metrics)
-    if report is not None:
-        from mmseg_crops.report.evaluation import write_evaluation_report
+    with _draft(json) as json_draft, _draft(report) as report_draft:
+        tiles = len(samples) * tiles_for(opened.card, opened.card.scale.working_shape)
+        predictor = opened.predictor(tiles)
+        scorer = Scorer(predictor, dataset, table, scale)
+        matrices = scorer.confusions(samples)
+        metrics = summarise(matrices.sum(0), predictor.classes) | {"split": split, "images": len(samples)}
+        log.info("%s", as_text(metrics))
+        if json_draft:
+            write_json(json_draft, metrics)
+        if report_draft:
+            from mmseg_crops.report.evaluation import write_evaluation_report
 
-        worst = [
-            _worst_photo(scorer, samples[index], score) for score, index in worst_photos(matrices, _WORST)
-        ]
-        facts = {"model": str(model), "data": str(data), "run by": predictor.backend.name}
-        write_evaluation_report(Path(report), metrics, title=f"{model} on {split}", worst=worst, facts=facts)
-        log.info("Report: %s", report)
+            worst = [_worst_photo(scorer, samples[at], score) for score, at in worst_photos(matrices, _WORST)]
+            facts = {"model": str(model), "data": str(data), "run by": predictor.backend.name}
+            title = f"{model} on {split}"
+            write_evaluation_report(report_draft, metrics, title=title, worst=worst, facts=facts)
+            log.info("Report: %s", report)
     return metrics
 
 
-def _check_target(target: str | Path | None, suffixes: tuple[str, ...], dataset: DataSet) -> None:
-    """Scores replace earlier scores, but never a model, a photo or the data set's description."""
-    path = Path(target or "")
-    if target is not None and path.exists():
-        own = path.resolve() == (dataset.root / "dataset.json").resolve()
-        if own or path.is_dir() or (path.suffix.lower() not in suffixes and path.stat().st_size):
-            raise UsageError(f"{path} exists, and holds no scores. Name another {suffixes[0]} file.")
+def _draft(target: str | Path | None) -> AbstractContextManager[Path | None]:
+    return nullcontext() if target is None else output_file(Path(target))
 
 
 def _worst_photo(scorer: Scorer, sample: Sample, score: float) -> Any:

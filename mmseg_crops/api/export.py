@@ -10,9 +10,9 @@ import numpy as np
 
 from mmseg_crops.api.load import Model
 from mmseg_crops.console import log
+from mmseg_crops.core.output_folder import output_file
 from mmseg_crops.data.dataset import DataSet, Sample
 from mmseg_crops.errors import DataError, UsageError
-from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.inference.card import ModelCard, Shape
 from mmseg_crops.inference.evaluation import Scorer, match_classes, samples_of
 from mmseg_crops.inference.onnx_file import OnnxFile
@@ -59,7 +59,7 @@ def export(
         data: A prepared data set. Its ``val`` photos are what the file is checked on.
         max_loss: The IoU points that INT8 may cost any class on ``val``.
         calibration_photos: How many ``train`` photos INT8 is calibrated on.
-        overwrite: Replace ``out``.
+        overwrite: Replace an earlier export to ``out``.
         imports: Modules that register the model's own components.
     """
     out = Path(out)
@@ -74,8 +74,7 @@ def export(
 
     loss = None
     try:
-        with whole_file(out) as draft:
-            draft.touch()  # a place that cannot be written shows before the work
+        with output_file(out) as draft:
             graph = conversion.convert(network, card)
             graph.save(draft)
             shape = graph.fixed_shape or card.scale.working_shape

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 
 from mmseg_crops import __version__
 from mmseg_crops.console import log
+from mmseg_crops.core.files import file_digest
 from mmseg_crops.deploy.device import choose_device
 from mmseg_crops.errors import DataError, UsageError
 from mmseg_crops.inference import green
 from mmseg_crops.inference.backend import Backend
 from mmseg_crops.inference.builtin import GREEN, WEIGHTS, find_model
-from mmseg_crops.inference.cache import cache_entry, file_digest, trim_cache
+from mmseg_crops.inference.cache import cache_entry, trim_cache
 from mmseg_crops.inference.card import ModelCard
 from mmseg_crops.inference.onnx_file import OnnxFile
 from mmseg_crops.inference.predictor import Predictor

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mmseg_crops.console import log
+from mmseg_crops.core.output_folder import OutputFolder, State
 from mmseg_crops.data.labels import Naming
 from mmseg_crops.data.listing import listing
 from mmseg_crops.data.workers import each
@@ -16,7 +17,8 @@ from mmseg_crops.imaging.photos import photo_shape, read_photo_with_alpha
 from mmseg_crops.inference.overlap import opencv_on_one_thread
 from mmseg_crops.traits.mask_set import MaskFile, MaskSet, find_masks
 from mmseg_crops.traits.options import MeasureOptions
-from mmseg_crops.traits.survey import RESULTS, Findings, Survey
+from mmseg_crops.traits.outputs import REPORT, adopt_results
+from mmseg_crops.traits.survey import Findings, Survey
 
 
 def measure(
@@ -46,7 +48,6 @@ def measure(
     out, measuring, naming = Path(out), MeasureOptions(**options), Naming.parse(classes, map)
     inputs = [Path(masks)] if isinstance(masks, str | Path) else [Path(path) for path in masks]
     files = find_masks(inputs, out, Path(photos) if photos else None)
-    _check_out(out, overwrite)
     alone = [file.source.name for file in files if not file.photo]
     if (photos or measuring.marker) and len(alone) == len(files):
         need = f"No photo in {photos} is named like a mask" if photos else "--marker needs the photos"
@@ -54,15 +55,24 @@ def measure(
     if photos and alone:
         log.warning(listing("Masks without a photo, which get no colour, time or marker", alone, 5))
 
-    reading = MaskSet(
-        files, naming, None if measuring.encoding == MeasureOptions.encoding else measuring.encoding
-    )
+    with OutputFolder(out) as folder:
+        adopt_results(folder)
+        # The report is written last, so a stopped run has none.
+        if not overwrite and folder.state(out / REPORT) in (State.OURS, State.ADOPTED):
+            raise UsageError(f"{out} holds results. Choose another --out, or replace them with --overwrite.")
+        return _measure(folder, files, naming, measuring)
+
+
+def _measure(
+    folder: OutputFolder, files: Sequence[MaskFile], naming: Naming, measuring: MeasureOptions
+) -> Findings:
+    reading = MaskSet(files, naming, measuring.given_encoding)
     failures = {
         f.source.name: reading.failures[f.source.path] for f in files if f.source.path in reading.failures
     }
     readable = [file for file in files if file.source.name not in failures]
     if readable:
-        survey = Survey(out, reading.classes, reading.palette, measuring)
+        survey = Survey(folder, reading.classes, reading.palette, measuring)
         survey.expect([file.source.name for file in files], any(file.is_mosaic for file in files))
         survey.forget()
         with opencv_on_one_thread():
@@ -75,17 +85,6 @@ def measure(
     if failures:
         raise DataError(listing("The other masks are measured, but not these", list(failures.values())))
     return findings
-
-
-def _check_out(out: Path, overwrite: bool) -> None:
-    if out.exists() and not out.is_dir():
-        raise UsageError(f"--out {out} is a file. Name a folder.")
-    present = [name for name in RESULTS if (out / name).exists()]
-    # Records without tables are what a stopped run leaves.
-    if not overwrite and present and not ("records" in present and set(present) <= {"records", "overlays"}):
-        raise UsageError(
-            f"{out} holds results ({present[0]}). Choose another --out, or replace them with --overwrite."
-        )
 
 
 def _add(survey: Survey, reading: MaskSet, file: MaskFile) -> None:

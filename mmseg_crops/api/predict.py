@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from mmseg_crops.api.load import Model, Runtime
 from mmseg_crops.console import log, track
+from mmseg_crops.core.files import file_digest, write_text
+from mmseg_crops.core.folder_lock import WHOLE, shard_part
+from mmseg_crops.core.output_folder import OutputFolder
+from mmseg_crops.data.listing import listing
 from mmseg_crops.errors import DataError, UsageError, explain
-from mmseg_crops.imaging.files import whole_file
-from mmseg_crops.inference.cache import file_digest
 from mmseg_crops.inference.campaign import Campaign, Job
 from mmseg_crops.inference.overlap import in_order, opencv_on_one_thread
 from mmseg_crops.inference.results import Receipt, ResultFolder
@@ -18,11 +20,13 @@ from mmseg_crops.inference.scale import check_scale
 from mmseg_crops.inference.sources import Source, find_sources, parse_shard
 from mmseg_crops.inference.workload import count_tiles
 from mmseg_crops.traits.options import MeasureOptions
+from mmseg_crops.traits.outputs import TABLES_AND_REPORT, adopt_results
 
 if TYPE_CHECKING:
     from mmseg_crops.traits.survey import Findings
 
 _LISTED = 5
+_LEAST_SURE = "labelme/least_sure.txt"
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def predict(
         only: ``"masks"`` leaves out overlays, tables and the report.
         labelme: Also write pre-labels for LabelMe.
         shard: ``"I/N"`` does every Nth input. A last call without it writes the tables.
-        overwrite: Replace earlier results.
+        overwrite: Replace earlier results. A mask that a person has corrected is still kept.
         backend, device, precision, imports: As for :func:`load`.
         options: The fields of :class:`MeasureOptions`.
 
@@ -79,29 +83,44 @@ def predict(
     opened = Model(model, Runtime(backend, device, precision), imports)
     paths = [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
     sources = find_sources(paths, out)
-    share, card = sources[position::shards], opened.card
+    settings = _settings(opened, scale, measuring, only)
+    with OutputFolder(out, WHOLE if shard is None else shard_part(position, shards)) as files:
+        folder = ResultFolder(files, settings, opened.card.classes)
+        adopt_results(files, [files.root / _LEAST_SURE], has_results=bool(folder.receipts))
+        campaign = Campaign(opened.card, folder, scale, measuring, None, labelme)
+        if only is None:
+            from mmseg_crops.traits.survey import Survey  # a third of the time to a first mask
 
-    folder = ResultFolder(out, _settings(opened, scale, measuring, only))
-    campaign = Campaign(card, folder, scale, measuring, None, labelme)
-    if only is None:
-        from mmseg_crops.traits.survey import Survey  # a third of the time to a first mask
+            campaign.survey = Survey(files, opened.card.classes, opened.card.palette, measuring)
+            campaign.survey.expect([s.name for s in sources], any(s.is_mosaic for s in sources))
+        files.require_free([files.root / _LEAST_SURE] if labelme else [])
+        folder.claim(sources, sources[position::shards], overwrite)
+        if shard is None and overwrite:
+            _remove_tables(files)
+            if campaign.survey:
+                campaign.survey.forget()
+        return _run(opened, campaign, sources, sources[position::shards], None if shard is None else shards)
 
-        campaign.survey = Survey(out, card.classes, card.palette, measuring)
-        campaign.survey.expect(
-            [s.name for s in sources], measuring.needs_map and any(s.is_mosaic for s in sources)
-        )
-    folder.claim(sources, share, overwrite)
 
+def _run(
+    model: Model, campaign: Campaign, sources: Sequence[Source], share: Sequence[Source], shards: int | None
+) -> Prediction:
+    """Do what is left of ``share``. Unless this is one of several ``shards``, write the tables."""
+    folder, out = campaign.folder, campaign.folder.root
     jobs = [job for source in share if (job := campaign.job_for(source))]
     fresh = [job for job in jobs if job.receipt is None]
     if len(fresh) < len(share):
         log.info("%d of %d masks are there already.", len(share) - len(fresh), len(share))
-    if fresh:
-        campaign.predictor = opened.predictor(count_tiles(fresh, card, scale))
-    if shard is None and fresh and (overwrite or only):
-        _remove_tables(out)
-    if shard is None and overwrite and campaign.survey:
-        campaign.survey.forget()
+    if shards is None and campaign.survey:
+        jobs += _corrected_earlier(campaign, sources)
+    if corrected := [job.source.name for job in jobs if job.receipt and folder.is_corrected(job.receipt)]:
+        log.warning(
+            listing("Masks that a person may have corrected are kept as they are", corrected, _LISTED)
+        )
+    if unsegmented := [job for job in jobs if job.receipt is None]:
+        campaign.predictor = model.predictor(count_tiles(unsegmented, model.card, campaign.scale))
+    if shards is None and fresh and not campaign.survey:
+        _remove_tables(folder.files)
     failures = dict(_work(campaign, jobs))
 
     done = [folder.receipts[s.stem] for s in share if s.name not in failures]
@@ -109,16 +128,17 @@ def predict(
     log.info("Segmented %d of %d inputs. Masks: %s", segmented, len(share), out / "masks")
     _report_doubts(done)
     findings = None
-    if shard is not None:
+    if shards:
         log.info("When all %d shards are done, run the same command without --shard to merge them.", shards)
     elif campaign.survey:
         rows = [row for receipt in done + _earlier(campaign, sources) for row in receipt.rows]
         findings = campaign.survey.finish(rows, failures) if rows else None
-    if labelme:
-        _report_prelabels(campaign, done, listing=shard is None)
+    if campaign.labelme:
+        _report_prelabels(campaign, done, in_order_of_doubt=shards is None)
     if failures:
-        heading = f"{len(failures)} of {len(share)} inputs failed; the others are done."
-        raise DataError("\n".join([heading, *failures.values()] if len(share) > 1 else failures.values()))
+        total = len({source.name for source in share} | set(failures))
+        heading = f"{len(failures)} of {total} inputs failed; the others are done."
+        raise DataError("\n".join([heading, *failures.values()] if total > 1 else failures.values()))
     return Prediction(out, {r.name: folder.mask(r.name, r.stem, r.kind) for r in done}, segmented, findings)
 
 
@@ -168,6 +188,17 @@ def _work(campaign: Campaign, jobs: Sequence[Job]) -> Iterator[tuple[str, str]]:
         yield from filter(None, (attempt(job) for job in jobs if job.kind != "photo"))
 
 
+def _corrected_earlier(campaign: Campaign, sources: Sequence[Source]) -> list[Job]:
+    """Return the work on other inputs in the tables, whose masks have changed since they were measured."""
+    stems, folder = {source.stem for source in sources}, campaign.folder
+    changed = [
+        Source(Path(r.source), r.name, r.stem)
+        for r in folder.receipts.values()
+        if r.stem not in stems and r.measured and r.mask != folder.mask_digest(r)
+    ]
+    return [job for source in changed if folder.holding(source) and (job := campaign.job_for(source))]
+
+
 def _earlier(campaign: Campaign, sources: Sequence[Source]) -> list[Receipt]:
     """Return the results of earlier calls, for other inputs, that stay in the tables."""
     stems = {source.stem for source in sources}
@@ -181,14 +212,10 @@ def _earlier(campaign: Campaign, sources: Sequence[Source]) -> list[Receipt]:
     return kept
 
 
-def _remove_tables(out: Path) -> None:
+def _remove_tables(folder: OutputFolder) -> None:
     """Delete tables that would no longer describe the masks."""
-    if (out / "images.csv").exists():
-        from mmseg_crops.traits.survey import RESULTS
-
-        for path in (out / name for name in RESULTS):
-            if path.is_file():
-                path.unlink()
+    for name in TABLES_AND_REPORT:
+        folder.remove(folder.root / name)
 
 
 def _report_doubts(done: Sequence[Receipt]) -> None:
@@ -199,7 +226,7 @@ def _report_doubts(done: Sequence[Receipt]) -> None:
         log.warning("%d more inputs have such a note.", len(noted) - _LISTED)
 
 
-def _report_prelabels(campaign: Campaign, done: Sequence[Receipt], listing: bool) -> None:
+def _report_prelabels(campaign: Campaign, done: Sequence[Receipt], in_order_of_doubt: bool) -> None:
     photos = sorted(
         (r for r in done if r.kind == "photo"), key=lambda r: (not r.facts["note"], r.facts["confidence"])
     )
@@ -207,9 +234,8 @@ def _report_prelabels(campaign: Campaign, done: Sequence[Receipt], listing: bool
         log.warning("Only photos get pre-labels. Cut a GeoTIFF into photos with `mmseg-crops tiles`.")
     for path in campaign.corrected:
         log.info("%s has been edited, so it is left as it is.", path)
-    if photos and listing:
+    if photos and in_order_of_doubt:
         lines = [f"{r.facts['confidence']:.3f}  {r.stem}.json" for r in photos]
-        path = campaign.folder.root / "labelme" / "least_sure.txt"
-        with whole_file(path) as draft:
-            draft.write_text("\n".join(lines) + "\n", encoding="utf-8", errors="backslashreplace")
+        path = campaign.folder.root / _LEAST_SURE
+        campaign.folder.files.write(path, write_text, "\n".join(lines) + "\n")
         log.info("Pre-labels to correct first (all are in %s):\n  %s", path, "\n  ".join(lines[:_LISTED]))

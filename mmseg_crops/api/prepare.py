@@ -39,7 +39,7 @@ def prepare(
         split: The shares of train, val and test; 70, 20 and 10 unless given.
         group_by: A regular expression. Photos whose names give the same match share a split.
         priority: The classes that win where shapes overlap, the strongest first.
-        format: ``labelme``, ``coco``, ``yolo``, ``voc`` or ``masks``, if the source holds several.
+        format: Its name, such as ``labelme`` or ``masks``, if the source holds several.
         mask_frame: ``stored`` if labels ignore EXIF orientation; ``upright`` if they surely do not.
         encoding: Of annotation files that are not UTF-8.
         mm_per_px: The ground size of a pixel. Tiles bring their own.

@@ -4,9 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mmseg_crops.console import log
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.errors import UsageError
+from mmseg_crops.imaging.folders import is_junk
 from mmseg_crops.imaging.masks import read_mask
 from mmseg_crops.imaging.overlay import colour_mask, shrunk
 from mmseg_crops.imaging.photos import read_photo
@@ -19,6 +23,9 @@ if TYPE_CHECKING:
     from mmseg_crops.engine.table_runs import TableRuns
 
 _SMALLEST = 64
+_PICTURE, _LOSSES = "predictions.png", "optimisers.png"
+_TABLES = ("ablation", "comparison", "complexity")
+_RESULTS = (_PICTURE, *(f"{name}.{kind}" for name in _TABLES for kind in ("md", "tex", "csv")))
 
 
 def table(
@@ -66,7 +73,7 @@ def table(
     if (
         not overwrite
         and out.is_dir()
-        and any(out.iterdir())
+        and not all(is_junk(path.name) for path in out.iterdir())
         and not (out / "runs" / next(iter(configs))).exists()
     ):
         raise UsageError(f"{out}: holds other files. Choose another --out, or pass --overwrite.")
@@ -81,25 +88,30 @@ def table(
         name: value for name, value in dict(working_size=size and tuple(size), crop=crop).items() if value
     }
     runs = TableRuns(out / "runs", dataset, iters, device, from_scratch, overwrite, chosen)
-    runs.get_weights(list(configs.values()))
-    records = {
-        name: [runs.run(name, config, seed) for seed in range(seeds)] for name, config in configs.items()
-    }
-    _write_tables(out, spec, runs, records)
-    _draw_predictions(out / "predictions.png", runs, list(configs))
-    if optimisers:
-        proposed = spec.comparison[-1]
-        curves = {
-            label: runs.curve(f"{proposed}_{label}", configs[proposed], changes)
-            for label, changes in OPTIMISERS.items()
+    with OutputFolder(out) as folder:
+        results = [out / name for name in (*_RESULTS, *[_LOSSES] * optimisers)]
+        if folder.is_new and (out / "runs" / next(iter(configs))).exists():
+            folder.adopt([*results, out / _LOSSES])
+        folder.require_free(results)
+        runs.get_weights(list(configs.values()))
+        records = {
+            name: [runs.run(name, config, seed) for seed in range(seeds)] for name, config in configs.items()
         }
-        draw_losses(out / "optimisers.png", {"warmup_adam": records[proposed][0]["curve"]} | curves)
+        _write_tables(folder, spec, runs, records)
+        folder.write(out / _PICTURE, draw_side_by_side, _predictions(runs, list(configs)))
+        if optimisers:
+            proposed = spec.comparison[-1]
+            curves = {"warmup_adam": records[proposed][0]["curve"]} | {
+                label: runs.curve(f"{proposed}_{label}", configs[proposed], changes)
+                for label, changes in OPTIMISERS.items()
+            }
+            folder.write(out / _LOSSES, draw_losses, curves)
     log.info("The tables are in %s.", out)
     return out
 
 
 def _write_tables(
-    out: Path, spec: Paper, runs: TableRuns, records: Mapping[str, list[dict[str, Any]]]
+    folder: OutputFolder, spec: Paper, runs: TableRuns, records: Mapping[str, list[dict[str, Any]]]
 ) -> None:
     from mmseg_crops.engine.table_runs import COUNTED_AT
 
@@ -127,11 +139,11 @@ def _write_tables(
         ("comparison", score_rows(spec, against, results, scenes), method),
         ("complexity", complexity_rows(results), cost),
     ):
-        write_formats(out, name, rows, caption)
+        write_formats(folder, name, rows, caption)
         log.info("\n%s", markdown(rows, caption))
 
 
-def _draw_predictions(path: Path, runs: TableRuns, names: Sequence[str]) -> None:
+def _predictions(runs: TableRuns, names: Sequence[str]) -> dict[str, list[np.ndarray]]:
     from mmseg_crops.engine.table_runs import PICTURE_SIDE
 
     masks = {"labels": [shrunk(read_mask(sample.mask), PICTURE_SIDE) for sample in runs.shown]}
@@ -139,6 +151,4 @@ def _draw_predictions(path: Path, runs: TableRuns, names: Sequence[str]) -> None
     columns = {
         title: [colour_mask(mask, runs.dataset.palette) for mask in column] for title, column in masks.items()
     }
-    draw_side_by_side(
-        path, {"photo": [shrunk(read_photo(s.photo), PICTURE_SIDE) for s in runs.shown]} | columns
-    )
+    return {"photo": [shrunk(read_photo(s.photo), PICTURE_SIDE) for s in runs.shown]} | columns

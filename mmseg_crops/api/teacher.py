@@ -11,12 +11,13 @@ from typing import Any
 from mmseg_crops.api.load import Model, Runtime
 from mmseg_crops.api.predict import predict
 from mmseg_crops.console import log
+from mmseg_crops.core.files import write_json
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.data.held_out import showing_held_out_scenes
 from mmseg_crops.data.listing import listing
 from mmseg_crops.datasets.labelled_photos import LabelledPhotos
 from mmseg_crops.errors import DataError
-from mmseg_crops.imaging.files import write_json
 from mmseg_crops.inference.sources import find_sources
 
 
@@ -44,7 +45,8 @@ def label_by_teacher(
     options: dict[str, Any] = dict(device=device, imports=imports, mm_per_px=dataset.mm_per_px)
     masks = predict(teacher, photos, out, only="masks", overwrite=overwrite, **options).masks
     pairs = [[str(source.path), str(masks[source.name].resolve())] for source in find_sources(photos, out)]
-    write_json(out / "model_labelled.json", {"pairs": pairs})
+    with OutputFolder(out) as folder, folder.writing(out / "model_labelled.json", back_up=True) as draft:
+        write_json(draft, {"pairs": pairs})
     return out / "model_labelled.json"
 
 

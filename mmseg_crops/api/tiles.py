@@ -20,6 +20,6 @@ def tiles(
         size: A tile's side in pixels.
         count: Write only so many, spread over the field.
         mm_per_px: Resample to this scale, to match other flights.
-        overwrite: Replace other unlabelled pictures of the same names.
+        overwrite: Replace earlier tiles of the same names that are not labelled.
     """
     return cut_tiles(Path(mosaic), Path(folder), size, count, mm_per_px, overwrite)

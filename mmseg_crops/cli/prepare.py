@@ -27,7 +27,7 @@ def command(
         str | None, Option(metavar="a,b", help="Classes that win where shapes overlap, strongest first.")
     ] = None,
     format: Annotated[
-        str | None, Option(metavar="NAME", help="labelme, coco, yolo, voc or masks, if SRC holds several.")
+        str | None, Option(metavar="NAME", help="labelme, coco, masks and so on, if SRC holds several.")
     ] = None,
     mask_frame: Annotated[
         str | None, Option(metavar="upright|stored", help="stored: the labels ignore EXIF orientation.")

@@ -21,7 +21,7 @@ from mmseg_crops.imaging.folders import find_files
 from mmseg_crops.imaging.masks import IGNORE, mask_classes, read_mask
 from mmseg_crops.imaging.photos import photo_shape, photos_among, read_photo
 
-#: Photos that share more than this are repeats. Neighbouring shots that share a rim only get a warning.
+#: Photos of which more than this is copied are repeats. Other shots of one scene only get a warning.
 _REPEAT = 0.5
 
 

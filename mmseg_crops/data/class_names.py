@@ -9,8 +9,8 @@ from mmseg_crops.data.text import read_lines
 from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.masks import Colour, default_palette
 
-# LabelMe's two exporters, CVAT's and Roboflow's.
-_FILES = ("label_names.txt", "class_names.txt", "labelmap.txt", "_classes.csv")
+# LabelMe's two exporters, CVAT's, Roboflow's and ISAT's.
+_FILES = ("label_names.txt", "class_names.txt", "labelmap.txt", "_classes.csv", "classification.txt")
 _FOLDERS_UP = 3
 
 

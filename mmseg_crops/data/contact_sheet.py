@@ -10,7 +10,6 @@ from PIL import Image, ImageDraw, ImageFont
 
 from mmseg_crops.data.dataset import DataSet, Record
 from mmseg_crops.data.workers import each
-from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.imaging.masks import IGNORE, read_mask
 from mmseg_crops.imaging.overlay import display_palette, overlay, shrunk
 from mmseg_crops.imaging.photos import read_photo
@@ -18,7 +17,7 @@ from mmseg_crops.imaging.photos import read_photo
 _MOST, _COLUMNS, _SIDE, _LINE = 60, 6, 320, 24
 
 
-def write_contact_sheet(path: Path, dataset: DataSet, records: Mapping[str, Record]) -> int:
+def write_contact_sheet(draft: Path, dataset: DataSet, records: Mapping[str, Record]) -> int:
     """Show each class where it is largest and smallest, and an even choice of the rest. Returns how many."""
     names = list(records)
     chosen = []
@@ -54,8 +53,7 @@ def write_contact_sheet(path: Path, dataset: DataSet, records: Mapping[str, Reco
         sheet.paste(picture, (x + 2, y))
         caption = name if len(name) <= 38 else f"{name[:22]}...{name[-13:]}"
         pen.text((x + 2, y + picture.height + 2), caption.encode(errors="replace").decode(), "black", font)
-    with whole_file(path) as draft:
-        sheet.save(draft, quality=88)
+    sheet.save(draft, quality=88)
     return len(pictures)
 
 

@@ -6,13 +6,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mmseg_crops.core.files import write_json
 from mmseg_crops.errors import DataError
-from mmseg_crops.imaging.files import write_json
 from mmseg_crops.imaging.masks import MAX_CLASSES, Colour, default_palette
 from mmseg_crops.imaging.photos import PHOTO_SUFFIXES
 
 FORMAT = 1
 SPLITS = ("train", "val", "test")
+#: The file that makes a folder a data set.
+MARK = "dataset.json"
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class DataSet:
     def open(cls, root: str | Path) -> DataSet:
         """Read ``dataset.json``."""
         root = Path(root)
-        path = root / "dataset.json"
+        path = root / MARK
         if not path.is_file():
             raise DataError(f"{root}: not a prepared data set. Make one: mmseg-crops prepare {root} DATA")
         content = _read(path)
@@ -74,19 +76,20 @@ class DataSet:
         return cls(root, tuple(classes), tuple((r, g, b) for r, g, b in palette), mm_per_px)
 
     def save(
-        self, records: Mapping[str, Record] | None = None, options: Mapping[str, Any] | None = None
+        self,
+        draft: Path,
+        records: Mapping[str, Record] | None = None,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
-        """Write the records, if any, and then ``dataset.json``, which marks the folder as finished."""
+        """Write the records, if any, and ``dataset.json`` into the folder ``draft``."""
         if records is not None:
-            write_json(self.root / "photos.json", {stem: asdict(records[stem]) for stem in sorted(records)})
+            write_json(draft / "photos.json", {stem: asdict(records[stem]) for stem in sorted(records)})
         content = {"format": FORMAT, "classes": self.classes, "palette": self.palette}
-        write_json(
-            self.root / "dataset.json", content | {"mm_per_px": self.mm_per_px, "options": options or {}}
-        )
+        write_json(draft / MARK, content | {"mm_per_px": self.mm_per_px, "options": options or {}})
 
     def options(self) -> dict[str, Any]:
         """Return the options that ``prepare`` was given, which an update takes over."""
-        options = _read(self.root / "dataset.json").get("options")
+        options = _read(self.root / MARK).get("options")
         return options if isinstance(options, dict) else {}
 
     def records(self) -> dict[str, Record]:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mmseg_crops.data.dataset import SPLITS, DataSet, Record
+from mmseg_crops.core.output_folder import OutputFolder, State
+from mmseg_crops.data.dataset import MARK, SPLITS, DataSet, Record
 from mmseg_crops.data.formats.annotation import Annotation
-from mmseg_crops.data.intake import Taken, digest
+from mmseg_crops.data.intake import Taken
 from mmseg_crops.data.labels import fold
 from mmseg_crops.data.listing import listing
 from mmseg_crops.errors import DataError, UsageError
@@ -28,39 +29,31 @@ class Earlier:
     photos: dict[str, Path]
 
     @classmethod
-    def find(cls, root: Path, overwrite: bool) -> Earlier | None:
-        """Open the data set in ``root``, if any. Unless ``overwrite``, refuse to destroy anything."""
-        if root.exists() and not root.is_dir():
-            raise UsageError(f"{root}: is a file. Name a folder for the data set.")
-        if not (root / "dataset.json").exists():
-            if not overwrite and root.exists() and not all(is_junk(path.name) for path in root.iterdir()):
-                raise UsageError(
-                    f"{root}: is not empty, and is no data set. Name a new folder, or add --overwrite."
-                )
-            return None
-        try:
-            dataset = DataSet.open(root)
-            photos = {s.photo.stem: s.photo for split in SPLITS for s in dataset.samples(split)}
-            earlier = cls(dataset, dataset.records(), photos)
-        except DataError:
-            if overwrite:
-                return None
-            raise
-        if not overwrite and (changed := earlier._changed_by_hand()):
+    def find(cls, out: OutputFolder, overwrite: bool) -> Earlier | None:
+        """Open the data set in a folder, if any. Refuse one whose replacement would lose a user's file."""
+        out.finish_replacing(MARK)
+        root, earlier = out.root, None
+        if (root / MARK).exists():
+            try:
+                dataset = DataSet.open(root)
+                photos = {s.photo.stem: s.photo for split in SPLITS for s in dataset.samples(split)}
+                earlier = cls(dataset, dataset.records(), photos)
+            except DataError:
+                if not overwrite:
+                    raise
+        if by_hand := _changed_by_hand(out, earlier.records if earlier else {}):
             raise UsageError(
-                f"{listing(f'{root} has files that were added or changed by hand', changed, 10)}\n"
-                "Copy them to the source folder, then add --overwrite."
+                f"{listing(f'{root} has files that were added or changed by hand', by_hand, 10)}\n"
+                "They are never replaced. Move them to the source folder, or name another folder."
+            )
+        # Editing these two is how classes are renamed, so an update takes that over, and keeps a backup.
+        if not (earlier and earlier.records):
+            out.require_free(p for p in (root / MARK, root / "photos.json") if out.state(p) is State.FOREIGN)
+        if not (earlier or overwrite or all(is_junk(path.name) for path in root.iterdir())):
+            raise UsageError(
+                f"{root}: is not empty, and is no data set. Name a new folder, or add --overwrite."
             )
         return earlier
-
-    def _changed_by_hand(self) -> list[Path]:
-        changed = []
-        for folder, field in (("img_dir", "photo_digest"), ("ann_dir", "mask_digest")):
-            folder_path = self.dataset.root / folder
-            for path in find_files(folder_path) if folder_path.is_dir() else ():
-                if getattr(self.records.get(path.stem), field, None) != digest(path.read_bytes()):
-                    changed.append(path)
-        return changed
 
     def recognise(self, taken: Sequence[Taken], sources: Sequence[str], by_path: bool) -> dict[int, str]:
         """Return the old stem of each photo that was here before: by content, or else by its place."""
@@ -107,3 +100,15 @@ class Earlier:
 
 def _redraw(mask: Path, table: np.ndarray, _: Shape) -> np.ndarray:
     return table[read_mask(mask)]
+
+
+def _changed_by_hand(out: OutputFolder, records: dict[str, Record]) -> list[Path]:
+    """List the photos and masks that are not ours. One that was only moved to another split still is."""
+    changed, moved = list[Path](), list[Path]()
+    for folder, field in ((out.root / "img_dir", "photo_digest"), (out.root / "ann_dir", "mask_digest")):
+        for path in find_files(folder) if folder.is_dir() else ():
+            if out.state(path) is not State.OURS:
+                same = getattr(records.get(path.stem), field, None) == out.digest(path)
+                (moved if same else changed).append(path)
+    out.adopt(moved, verified=True)
+    return changed

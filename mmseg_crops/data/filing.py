@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mmseg_crops.console import log
+from mmseg_crops.core.files import rename
 from mmseg_crops.data.dataset import SPLITS, Record
 from mmseg_crops.data.earlier import Earlier
 from mmseg_crops.data.grouping import split_photos
@@ -12,7 +13,6 @@ from mmseg_crops.data.listing import listing
 from mmseg_crops.data.options import Options
 from mmseg_crops.data.splits import groups_of
 from mmseg_crops.data.stems import unique_stems
-from mmseg_crops.imaging.files import rename
 
 
 def file_away(
@@ -34,8 +34,8 @@ def file_away(
     records = {}
     for number, (item, place, stem) in enumerate(zip(taken, splits, stems, strict=True)):
         if place:
-            rename(item.photo, draft / "img_dir" / place / f"{stem}{item.photo.suffix}")
-            rename(item.mask, draft / "ann_dir" / place / f"{stem}.png")
+            rename(item.draft_photo, draft / "img_dir" / place / f"{stem}{item.draft_photo.suffix}")
+            rename(item.draft_mask, draft / "ann_dir" / place / f"{stem}.png")
             flagged = item.annotation.model_labelled
             records[stem] = Record(
                 sources[number],
@@ -46,9 +46,9 @@ def file_away(
                 item.mask_digest,
                 item.pixels,
             )
-    for path in draft.iterdir():
-        if path.is_file():
-            path.unlink()
+    for unused_draft in draft.iterdir():
+        if unused_draft.is_file():
+            unused_draft.unlink()
     for flagged, heading in (
         (False, "Left out, because each shows scenes of two splits"),
         (True, "Left out until they are checked: pre-labels of scenes in val or test"),

@@ -2,26 +2,32 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from mmseg_crops.console import log
+from mmseg_crops.data.ambiguous_masks import name_tones
 from mmseg_crops.data.class_names import ClassNames, names_near
 from mmseg_crops.data.labels import BACKGROUND, IGNORED, ClassList, Naming, name_labels, without_background
 from mmseg_crops.data.listing import listing
 from mmseg_crops.data.mask_files import Tone, Tones, as_colour, decode_mask, tone_name
-from mmseg_crops.data.tone_meanings import VOID, Use, mapped, meanings
+from mmseg_crops.data.tone_meanings import VOID, Use, mapped
 from mmseg_crops.data.workers import each
 from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.masks import IGNORE, Colour, default_palette, mask_classes
+from mmseg_crops.imaging.overlay import shrunk
+from mmseg_crops.imaging.photos import read_photo
 
 _WORDS = "masks?|labels?|labelids|labeltrainids|gt|seg|segmentation|ann|annotation"
 _AFFIX = re.compile(rf"[ _.-](?:{_WORDS})$|^(?:mask|label|gt)[ _-]", re.IGNORECASE)
 _JPEG_DRIFT = 24
+#: How many photos show which tone is the plant, and at which size.
+_SAMPLED, _SAMPLE_SIDE = 6, 256
 
 
 def mask_stem(path: Path) -> str:
@@ -53,15 +59,22 @@ class MaskReading:
 
 
 def read_masks(
-    paths: Sequence[Path], naming: Naming, *, encoding: str | None = None, earlier: Sequence[str] = ()
+    photos: Mapping[Path, Path | None],
+    naming: Naming,
+    *,
+    encoding: str | None = None,
+    earlier: Sequence[str] = (),
 ) -> MaskReading:
-    """Look at every mask, and decide once what their values mean. ``earlier`` classes keep their ids."""
+    """Look at every mask, and decide once what their values mean.
+
+    ``photos`` has each mask's photo, if it is known. ``earlier`` classes keep their ids.
+    """
     nearby = cache(lambda folder: names_near(folder, encoding))
     seen: dict[Path, Tones] = {}
     failures: dict[Path, str] = {}
     labels: dict[Path, dict[int, str]] = {}
     declared: dict[str, None] = {}
-    for path, tones in each(_tones, paths, "Reading masks"):
+    for path, tones in each(_tones, list(photos), "Reading masks"):
         try:
             if isinstance(tones, DataError):
                 raise tones
@@ -103,9 +116,11 @@ def read_masks(
             use = uses.setdefault(tone, Use(path, seen[path].pixels[code]))
             use.pixels += seen[path].pixels[code]
             use.files += 1
+            use.one_bit |= seen[path].one_bit
         labels[path] = {code: f"value {tone_name(tone)}" for code, tone in by_code_tone.items()}
     known = ClassList.of(targets, replace(naming, drops_unused=False), earlier).names
-    for tone, target in meanings(uses, naming, known if len(known) > 1 else ()).items():
+    by_file, greenness = [own.values() for own in plain.values()], partial(_greenness, plain, photos)
+    for tone, target in name_tones(uses, by_file, naming, known if len(known) > 1 else (), greenness).items():
         targets[f"value {tone_name(tone)}"] = target
     if soft and any(targets[labels[path][1]] == IGNORED for path in soft):
         raise DataError(
@@ -122,6 +137,24 @@ def read_masks(
 def _tones(path: Path) -> Tones:
     classes = mask_classes(path)
     return Tones({}, {}, classes=classes) if classes else decode_mask(path)[1]
+
+
+def _greenness(
+    tones: Mapping[Path, Mapping[int, Tone]], photos: Mapping[Path, Path | None]
+) -> dict[Tone, float]:
+    """Return the mean excess green under each tone, in a few photos that show more than one."""
+    pairs = [(mask, photo) for mask in tones if len(tones[mask]) > 1 and (photo := photos[mask])]
+    found: dict[Tone, list[float]] = {}
+    for mask, photo in pairs[:: max(1, -(-len(pairs) // _SAMPLED))]:
+        with suppress(DataError):  # it is reported when its turn comes
+            codes, rgb = decode_mask(mask)[0], read_photo(photo, (_SAMPLE_SIDE, _SAMPLE_SIDE))
+            red, green, blue = shrunk(rgb, _SAMPLE_SIDE).astype(np.float32).transpose(2, 0, 1)
+            index = (2 * green - red - blue) / (red + green + blue + 1)
+            codes = cv2.resize(codes, index.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+            for code, tone in tones[mask].items():
+                if (under := index[codes == code]).size:
+                    found.setdefault(tone, []).append(float(under.mean()))
+    return {tone: float(np.mean(means)) for tone, means in found.items()}
 
 
 def _by_names(path: Path, tones: Tones, names: ClassNames, naming: Naming) -> dict[int, str]:

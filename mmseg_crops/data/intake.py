@@ -19,11 +19,9 @@ from mmseg_crops.imaging.masks import IGNORE, count_values, default_palette, enc
 from mmseg_crops.imaging.photos import (
     PHOTO_SUFFIXES,
     Shape,
-    open_image,
-    orientation,
+    read_header,
     read_photo_with_alpha,
     upright,
-    upright_shape,
 )
 
 _STORED_REMEDY = "If the labelling tool ignored the photos' EXIF orientation, add --mask-frame stored."
@@ -34,8 +32,8 @@ class Taken:
     """A photo and mask in the draft, still without a name or a split."""
 
     annotation: Annotation
-    photo: Path
-    mask: Path
+    draft_photo: Path
+    draft_mask: Path
     photo_digest: str
     mask_digest: str
     pixels: dict[str, int]
@@ -51,13 +49,13 @@ def digest(content: bytes) -> str:
 
 
 def take_all(
-    annotations: Sequence[Annotation], stem: Path, reading: Reading, options: Options
+    draft: Path, annotations: Sequence[Annotation], reading: Reading, options: Options
 ) -> list[Taken]:
     """Take every annotation that can be used. What is wrong with the others joins ``reading.problems``."""
 
     def job(number: int) -> Taken:
-        where = stem.with_name(f"{stem.name}-{number}")
-        return _take(annotations[number], where, reading.classes, options.mask_frame, options.scenes)
+        own_draft = draft.with_name(f"{draft.name}-{number}")
+        return _take(own_draft, annotations[number], reading.classes, options.mask_frame, options.scenes)
 
     results = [result for _, result in each(job, range(len(annotations)), "Drawing masks")]
     reading.problems += [str(result) for result in results if isinstance(result, DataError)]
@@ -76,19 +74,14 @@ def take_all(
 
 
 def _take(
-    annotation: Annotation, stem: Path, classes: Sequence[str], mask_frame: str | None, scenes: bool
+    draft: Path, annotation: Annotation, classes: Sequence[str], mask_frame: str | None, scenes: bool
 ) -> Taken:
-    """Write an annotation's photo and mask next to ``stem``."""
-    with open_image(
-        annotation.photo, content := annotation.embedded() if annotation.embedded else None
-    ) as image:
-        shape, turn, mm_per_px = upright_shape(image), orientation(image), tile_scale(image)
-        suffix = annotation.photo.suffix.lower()
-        if suffix not in PHOTO_SUFFIXES:
-            suffix = {"PNG": ".png", "TIFF": ".tif", "BMP": ".bmp", "WEBP": ".webp"}.get(
-                image.format or "", ".jpg"
-            )
-        content = content or annotation.photo.read_bytes()
+    """Write an annotation's photo and mask next to ``draft``."""
+    content = annotation.embedded() if annotation.embedded else None
+    header, suffix = read_header(annotation.photo, content), annotation.photo.suffix.lower()
+    shape, turn, content = header.shape, header.turn, content or annotation.photo.read_bytes()
+    if suffix not in PHOTO_SUFFIXES:
+        suffix = {"PNG": ".png", "TIFF": ".tif", "BMP": ".bmp", "WEBP": ".webp"}.get(header.format, ".jpg")
     stored = (shape[1], shape[0]) if turn >= 5 else shape
     canvas = stored if mask_frame == "stored" else shape
     frame = None
@@ -107,18 +100,18 @@ def _take(
         mask = np.where(valid, mask, np.uint8(IGNORE))
 
     png = encode_mask(mask, classes, default_palette(len(classes)))
-    photo_file, mask_file = stem.with_suffix(suffix), stem.with_suffix(".mask")
-    photo_file.write_bytes(content)
-    mask_file.write_bytes(png)
+    draft_photo, draft_mask = draft.with_suffix(suffix), draft.with_suffix(".mask")
+    draft_photo.write_bytes(content)
+    draft_mask.write_bytes(png)
     return Taken(
         annotation,
-        photo_file,
-        mask_file,
+        draft_photo,
+        draft_mask,
         digest(content),
         digest(png),
         pixel_counts(mask),
         fingerprint(rgb) if scenes else None,
-        mm_per_px,
+        tile_scale(header),
         frame,
     )
 

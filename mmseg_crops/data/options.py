@@ -34,7 +34,7 @@ class Options:
     resplit: bool = False
     add: bool = False
     overwrite: bool = False
-    #: For a public set: disregard what was there before, and write nothing if any file is unusable.
+    #: For a public set: write nothing if any file is unusable.
     whole: bool = False
 
     def __post_init__(self) -> None:

@@ -10,8 +10,8 @@ from statistics import median
 import numpy as np
 
 from mmseg_crops.console import log
-from mmseg_crops.data.dataset import DataSet, Record
-from mmseg_crops.data.draft import drafted, finish_swap
+from mmseg_crops.core.output_folder import OutputFolder
+from mmseg_crops.data.dataset import MARK, DataSet, Record
 from mmseg_crops.data.earlier import Earlier
 from mmseg_crops.data.filing import file_away
 from mmseg_crops.data.formats import read_annotations
@@ -39,8 +39,13 @@ def prepare_folder(folder: Path, root: Path, options: Options) -> DataSet:
     for given in filter(None, (folder, options.masks)):
         if given.resolve().is_relative_to(root.resolve()):
             raise UsageError(f"{root}: holds the input {given}. Name another folder for the data set.")
-    finish_swap(root)
-    earlier = None if options.whole else Earlier.find(root, options.overwrite)
+    with OutputFolder(root) as out:
+        return prepare_into(out, folder, Earlier.find(out, options.overwrite), options)
+
+
+def prepare_into(out: OutputFolder, folder: Path, earlier: Earlier | None, options: Options) -> DataSet:
+    """Do the work of :func:`prepare_folder`. ``earlier`` is the data set to update."""
+    root = out.root
     source = Source(folder.absolute(), root)
     if earlier and options.overwrite and not options.add and not shares_photos(source, earlier):
         earlier = None
@@ -52,8 +57,8 @@ def prepare_folder(folder: Path, root: Path, options: Options) -> DataSet:
     reading = read_annotations(source, options, earlier.dataset.classes if earlier else ())
     annotations = _one_for_each_photo(reading) + _unlabelled(source, reading, options)
     group_keys(options.group_by, [str(source.relative(a.photo)) for a in annotations])
-    with drafted(root) as draft:
-        taken = take_all(annotations, draft / "new", reading, options)
+    with out.replacing(MARK) as draft:
+        taken = take_all(draft / "new", annotations, reading, options)
         if reading.problems and (options.whole or not taken):
             raise DataError(listing("Nothing was written, because files cannot be used", reading.problems))
         if not taken:
@@ -69,10 +74,9 @@ def prepare_folder(folder: Path, root: Path, options: Options) -> DataSet:
                 refuse_losses(earlier, earlier.others_than(old.values()), reading)
         records = file_away(draft, taken, sources, earlier, old, options)
         dataset = DataSet(
-            draft, reading.classes, default_palette(len(reading.classes)), _scale(taken, earlier, options)
+            root, reading.classes, default_palette(len(reading.classes)), _scale(taken, earlier, options)
         )
-        dataset.save(records, options.lasting())
-    dataset = replace(dataset, root=root)
+        dataset.save(draft, records, options.lasting())
     _report(dataset, records)
     if reading.problems:
         heading = f"{root} was written without the files that cannot be used"

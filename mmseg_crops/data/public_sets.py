@@ -14,16 +14,16 @@ from pathlib import Path
 from typing import IO
 
 from mmseg_crops.console import log, track
+from mmseg_crops.core.files import write_text
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.data.dataset import SPLITS, DataSet
-from mmseg_crops.data.draft import finish_swap
 from mmseg_crops.data.earlier import Earlier
 from mmseg_crops.data.labels import Naming
 from mmseg_crops.data.listing import listing
 from mmseg_crops.data.options import Options
-from mmseg_crops.data.prepare import prepare_folder
+from mmseg_crops.data.prepare import prepare_into
 from mmseg_crops.data.source import split_named
 from mmseg_crops.errors import DataError, UsageError
-from mmseg_crops.imaging.files import whole_file
 
 _SPLIT_LISTS = Path(__file__).parent / "public_splits"
 _CHUNK = 1 << 20
@@ -90,29 +90,29 @@ def fetch_set(
         raise UsageError(f"--from {archive}: no such file. Give the .zip or .tar.gz of the repository.")
     if not re.match("https?://", mirror):
         raise UsageError(f"--mirror {mirror}: give an address that starts with https:// or http://.")
-    finish_swap(root)
-    if Earlier.find(root, overwrite) and not overwrite:
-        raise UsageError(f"{root}: already holds a data set. Name a new folder, or add --overwrite.")
-    public = PUBLIC_SETS[name]
-    log.info(public.credit)
-    with tempfile.TemporaryDirectory(prefix="mmseg_crops-") as scratch:
+    public, credit = PUBLIC_SETS[name], root / "CREDIT.txt"
+    with OutputFolder(root) as out, tempfile.TemporaryDirectory(prefix="mmseg_crops-") as scratch:
+        if earlier := Earlier.find(out, overwrite):
+            if not overwrite:
+                raise UsageError(f"{root}: already holds a data set. Name a new folder, or add --overwrite.")
+            out.adopt([credit] if out.is_new and earlier.records else [])
+        out.require_free([credit])
+        log.info(public.credit)
         origin = str(archive or f"{mirror.rstrip('/')}/{public.repository}/archive/{public.commit}.zip")
         if archive is None:
             archive = Path(scratch, "archive.zip")
-            _download(origin, archive)
-        _unpack(public, archive, origin, Path(scratch, name), None if authors_split else our_splits(name))
-        dataset = prepare_folder(
-            Path(scratch, name), root, Options(public.naming, overwrite=overwrite, whole=True)
-        )
-    with whole_file(root / "CREDIT.txt") as draft:
-        draft.write_text(public.credit + "\n", encoding="utf-8")
+            _download(Path(scratch, "archive.zip"), origin)
+        _unpack(Path(scratch, name), public, archive, origin, None if authors_split else our_splits(name))
+        options = Options(public.naming, overwrite=overwrite, whole=True)
+        dataset = prepare_into(out, Path(scratch, name), None, options)
+        out.write(credit, write_text, public.credit + "\n")
     return dataset
 
 
-def _download(url: str, path: Path) -> None:
+def _download(draft: Path, url: str) -> None:
     log.info(f"Downloading {url}")
     try:
-        with urllib.request.urlopen(url, timeout=30) as response, path.open("wb") as file:
+        with urllib.request.urlopen(url, timeout=30) as response, draft.open("wb") as file:
             chunks = None if response.length is None else -(-response.length // _CHUNK)
             for chunk in track(iter(lambda: response.read(_CHUNK), b""), "Downloading", chunks):
                 file.write(chunk)
@@ -141,7 +141,7 @@ def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
 
 
 def _unpack(
-    public: PublicSet, archive: Path, origin: str, folder: Path, splits: dict[str, str] | None
+    draft: Path, public: PublicSet, archive: Path, origin: str, splits: dict[str, str] | None
 ) -> None:
     """Write the wanted members. Their paths are built here, so the archive cannot choose where they go."""
     found: dict[str, set[str]] = {"images": set(), "masks": set()}
@@ -159,8 +159,8 @@ def _unpack(
             total += len(content)
             if len(content) > _LARGEST_MEMBER or total > _LARGEST_TOTAL:
                 raise ValueError(f"{name} is far too large")
-            (folder / split / kind).mkdir(parents=True, exist_ok=True)
-            (folder / split / kind / f"{match['stem']}{match['suffix']}").write_bytes(content)
+            (draft / split / kind).mkdir(parents=True, exist_ok=True)
+            (draft / split / kind / f"{match['stem']}{match['suffix']}").write_bytes(content)
             found[kind].add(match["stem"])
     except (
         zipfile.BadZipFile,

@@ -24,6 +24,8 @@ _ROUNDS, _TABLES = 2, 16
 _MOST_DIFFERENT_BITS = 56
 _PARTNERS = 4
 _FEWEST_MATCHES = 4
+#: Edited copies of public photos gave 0.93 or more, and maize plots that share their ground up to 0.68.
+_COPY_CORRELATION = 0.8
 _BLOCK = 1 << 18
 
 
@@ -69,7 +71,7 @@ def fingerprint(rgb: np.ndarray) -> Fingerprint:
 
 
 def same_scenes(prints: Sequence[Fingerprint], sources: Sequence[str] = ()) -> dict[Link, float]:
-    """Return pairs of photos, enough to connect each scene, and the share of the picture that both show.
+    """Return pairs of photos, enough to connect each scene, and the share of one that is a copy of the other.
 
     The search is approximate, and depends on the order. It goes by ``sources``, the photos' first paths, so
     that ``check`` finds what ``prepare`` found.
@@ -87,7 +89,7 @@ def _links(prints: Sequence[Fingerprint]) -> dict[Link, float]:
     scenes = np.arange(len(prints), dtype=np.int32)
     links: dict[Link, float] = {}
 
-    def overlap(matches: np.ndarray) -> float:
+    def overlap(matches: np.ndarray) -> float | None:
         a, b = owners[matches[0]]
         return _overlap(prints[a].sketch, prints[b].sketch, corners[matches[:, 0]], corners[matches[:, 1]])
 
@@ -95,7 +97,7 @@ def _links(prints: Sequence[Fingerprint]) -> dict[Link, float]:
     for round_ in range(_ROUNDS):
         matches = _nearest(bits, scenes[owners], np.random.default_rng(round_))
         for proposed, share in each(overlap, _proposals(matches, owners, corners), "Comparing scenes"):
-            if isinstance(share, float) and share:
+            if isinstance(share, float):
                 links[int(owners[proposed[0, 0]]), int(owners[proposed[0, 1]])] = share
         for number, group in enumerate(groups_of(len(prints), links)):
             scenes[group] = number
@@ -164,13 +166,13 @@ def _proposals(matches: np.ndarray, owners: np.ndarray, corners: np.ndarray) -> 
     return proposals
 
 
-def _overlap(a: np.ndarray, b: np.ndarray, corners_a: np.ndarray, corners_b: np.ndarray) -> float:
-    """Lay sketch ``a`` over ``b`` by their matched corners. Return how much they share; 0 if that differs."""
+def _overlap(a: np.ndarray, b: np.ndarray, corners_a: np.ndarray, corners_b: np.ndarray) -> float | None:
+    """Lay sketch ``a`` over ``b`` by their matched corners. If one scene, return the copied share."""
     motion, inliers = cv2.estimateAffinePartial2D(
         corners_a[:, :2].copy(), corners_b[:, :2].copy(), ransacReprojThreshold=2, maxIters=150
     )
     if motion is None or inliers.sum() < _FEWEST_MATCHES or not 0.4 < np.hypot(*motion[0, :2]) < 2.5:
-        return 0.0
+        return None
     a, b = (cv2.flip(s, 1) if c[0, 3] else s for s, c in ((a, corners_a), (b, corners_b)))
     size = b.shape[::-1]
     shared = cv2.warpAffine(np.ones_like(a), motion, size, flags=cv2.INTER_NEAREST).view(bool)
@@ -186,6 +188,8 @@ def _overlap(a: np.ndarray, b: np.ndarray, corners_a: np.ndarray, corners_b: np.
     # Parallax spoils part of a wide overlap. A narrow one has to agree nearly all over.
     wide, narrow = agreeing > 0.1 * b.size and share > 0.3, agreeing > 0.025 * b.size and share > 0.75
     if not (share > 0.6 if still else wide or narrow):
+        return None
+    if not np.corrcoef(a[shared], b[shared])[0, 1] > _COPY_CORRELATION:
         return 0.0
     # A close-up is all inside the wider shot, but is only a part of it.
     return float(shared.mean() / max(1, np.linalg.det(motion[:, :2])))

@@ -12,7 +12,9 @@ from mmseg_crops.imaging.photos import photos_among
 
 _SPLIT_WORDS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val"}
 _SPLIT_WORDS |= {"test": "test", "testing": "test"}
-_MASK_WORDS = r"masks?|labels?|annotations?|annot|ann_dir|gt|ground[ _-]?truths?|segmentations?|掩膜|标签"
+_MASK_WORDS = (
+    r"masks?|labels?|annotations?|annot|ann_dir|gt|ground[ _-]?truths?|segmentations?|semantics|掩膜|标签"
+)
 _PHOTO_WORDS = r"jpegimages|images?|imgs?|img_dir|photos?|rgb|图片"
 _MASK_FOLDER = re.compile(
     rf"(?:.*[ _-]|{'|'.join(_SPLIT_WORDS)})?(?:{_MASK_WORDS})(?:[ _-].*)?"

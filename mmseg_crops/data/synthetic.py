@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from mmseg_crops.imaging.files import whole_file
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.imaging.masks import default_palette, write_mask
 
 CLASSES = ("background", "leaf", "bulb")
@@ -19,12 +19,13 @@ _GOLDEN_ANGLE = 2.39996
 
 def make_sample(folder: str | Path, photos: int, shape: tuple[int, int] = (384, 512), seed: int = 0) -> None:
     """Write ``images/`` and ``masks/``, which ``prepare`` reads. Weeds are background."""
-    folder = Path(folder)
-    for index in range(photos):
-        rgb, mask = make_photo(shape, np.random.default_rng([seed, index]))
-        with whole_file(folder / "images" / f"kale_{index:03d}.jpg") as draft:
-            Image.fromarray(rgb).save(draft, quality=92)
-        write_mask(folder / "masks" / f"kale_{index:03d}.png", mask, CLASSES, default_palette(len(CLASSES)))
+    with OutputFolder(Path(folder)) as out:
+        for index in range(photos):
+            rgb, mask = make_photo(shape, np.random.default_rng([seed, index]))
+            with out.writing(out.root / "images" / f"kale_{index:03d}.jpg") as draft:
+                Image.fromarray(rgb).save(draft, quality=92)
+            palette = default_palette(len(CLASSES))
+            out.write(out.root / "masks" / f"kale_{index:03d}.png", write_mask, mask, CLASSES, palette)
 
 
 def make_photo(shape: tuple[int, int], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

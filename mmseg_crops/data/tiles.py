@@ -10,19 +10,20 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from mmseg_crops.console import log
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.data.workers import each
 from mmseg_crops.errors import DataError, UsageError
-from mmseg_crops.imaging.files import whole_file
+from mmseg_crops.imaging.photos import Header
 
 _SCALE_KEY = "mmseg_crops.mm_per_px"
 _LARGEST = 8192
 _LEAST_DATA = 0.25
 
 
-def tile_scale(image: Image.Image) -> float | None:
+def tile_scale(header: Header) -> float | None:
     """Return the mm a pixel that :func:`cut_tiles` wrote into a file."""
     with suppress(KeyError, ValueError):
-        if 0 < (scale := float(image.info[_SCALE_KEY])) < math.inf:
+        if 0 < (scale := float(header.info[_SCALE_KEY])) < math.inf:
             return scale
     return None
 
@@ -37,7 +38,7 @@ def cut_tiles(
         raise UsageError(f"--size {size}: choose from 32 to {_LARGEST} pixels.")
     if count is not None and count < 1:
         raise UsageError(f"--count {count}: give a positive number.")
-    with Raster(mosaic) as raster:
+    with Raster(mosaic) as raster, OutputFolder(folder) as out:
         pixel = raster.pixel_mm
         if mm_per_px is not None and not (pixel and min(pixel) / 4 <= mm_per_px < math.inf):
             own = f"has {min(pixel):.3g} mm a pixel" if pixel else "has no scale of its own to convert from"
@@ -64,7 +65,7 @@ def cut_tiles(
                 return None
             pixels = rgb if valid is None else np.dstack([rgb, valid * np.uint8(255)])
             path = folder / f"{mosaic.stem}_y{rows.start:06d}_x{columns.start:06d}.png"
-            _save(path, pixels, text, overwrite)
+            _save(out, path, pixels, text, overwrite)
             return path
 
         places = _spread(
@@ -99,7 +100,9 @@ def _spread(places: list[tuple[range, range]]) -> list[tuple[range, range]]:
     return [places[index] for index in order]
 
 
-def _save(path: Path, pixels: np.ndarray, text: PngImagePlugin.PngInfo, overwrite: bool) -> None:
+def _save(
+    out: OutputFolder, path: Path, pixels: np.ndarray, text: PngImagePlugin.PngInfo, overwrite: bool
+) -> None:
     buffer = BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG", pnginfo=text, compress_level=1)
     if os.path.lexists(path):
@@ -109,7 +112,8 @@ def _save(path: Path, pixels: np.ndarray, text: PngImagePlugin.PngInfo, overwrit
             raise UsageError(
                 f"{path}: is labelled, and the new tile would not fit its labels. Name another folder."
             )
+        out.require_free([path])
         if not overwrite:
             raise UsageError(f"{path}: holds another picture. Name another folder, or add --overwrite.")
-    with whole_file(path) as draft:
+    with out.writing(path) as draft:
         draft.write_bytes(buffer.getvalue())

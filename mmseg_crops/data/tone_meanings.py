@@ -31,6 +31,7 @@ class Use:
     in_file: int
     pixels: int = 0
     files: int = 0
+    one_bit: bool = False
 
 
 def mapped(tone: Tone, naming: Naming) -> str | None:
@@ -50,10 +51,14 @@ def meanings(uses: Mapping[Tone, Use], naming: Naming, earlier: Sequence[str]) -
         found = _by_id({tone: _VOC_IDS[tone] for tone in tones}, given, uses, names, naming)
     else:
         found = _by_colour(tones, given, uses, names, naming)
-    if len(given) < len(tones):
+    return found
+
+
+def announce(found: Mapping[Tone, str], naming: Naming) -> None:
+    """Print the reading, unless the user gave all of it."""
+    if not all(mapped(tone, naming) for tone in found):
         reading = ", ".join(f"{tone_name(t)} = {'ignore' if c == IGNORED else c}" for t, c in found.items())
         log.info(f"Masks are read as: {reading}. --map FROM=CLASS changes that.")
-    return found
 
 
 def _like_ids(tones: Sequence[Tone]) -> bool:
@@ -107,9 +112,10 @@ def _refuse_lost_plants(uses: Mapping[Tone, Use], others: Sequence[Tone], given:
         if strays:
             raise _stray(strays[0], uses, "is a speck among masks of 0 and 255", [strays[0], IGNORE])
     if others and uses[IGNORE].files > sum(uses[tone].files for tone in others):
-        log.warning(
-            f"255 means ignore, because {uses[others[0]].file} holds value {tone_name(others[0])} too. "
-            "But some masks hold nothing else. If 255 marks plants there, add --map 255=CLASS."
+        raise DataError(
+            f"{uses[IGNORE].file}: 255 may mark plants, since some masks hold nothing else, or pixels to "
+            f"ignore, since {uses[others[0]].file} holds value {tone_name(others[0])} too. "
+            "Say which: --map 255=CLASS, or --map 255=ignore."
         )
 
 

@@ -46,7 +46,7 @@ def keep_old(
         earlier.annotation(stem, reading.classes)
         for stem in earlier.others_than(set(old.values()) - set(guesses))
     ]
-    for item in take_all(again, draft / "old", reading, replace(options, mask_frame="upright")):
+    for item in take_all(draft / "old", again, reading, replace(options, mask_frame="upright")):
         stem = item.annotation.photo.stem
         number = guesses.get(stem, len(taken))
         old[number] = stem

@@ -13,9 +13,9 @@ import onnxruntime
 import torch
 from torch import nn
 
+from mmseg_crops.core.files import whole_file
 from mmseg_crops.deploy.tracing import WholeGraph, declare_sizes, trace
 from mmseg_crops.errors import DataError, first_line
-from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.inference.card import ModelCard, Shape
 from mmseg_crops.inference.onnx_file import INPUT, LOGITS, MASK, OnnxFile, metadata
 from mmseg_crops.inference.openvino_backend import OpenVinoBackend
@@ -42,11 +42,11 @@ class Graph:
     fixed_shape: Shape | None
     any_batch: bool
 
-    def save(self, path: Path, int8: bool = False) -> None:
+    def save(self, draft: Path, int8: bool = False) -> None:
         """Write one self-contained file."""
         declare_sizes(self.proto, len(self.card.classes), self.fixed_shape, self.any_batch)
         onnx.helper.set_model_props(self.proto, metadata(self.card, self.fixed_shape, self.any_batch, int8))
-        path.write_bytes(self.proto.SerializeToString())
+        draft.write_bytes(self.proto.SerializeToString())
 
 
 def convert(model: nn.Module, card: ModelCard) -> Graph:

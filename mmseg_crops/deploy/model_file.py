@@ -53,9 +53,11 @@ def weights_of(model: nn.Module) -> dict[str, Tensor]:
     }
 
 
-def save_model_file(path: Path, model: nn.Module, model_cfg: dict[str, Any], card: ModelCard) -> None:
+def save_model_file(draft: Path, model: nn.Module, model_cfg: dict[str, Any], card: ModelCard) -> None:
     """Write a network that no training run has saved as a model file."""
-    write_tensor_file(path, {"meta": model_meta({"model": model_cfg}, card), "state_dict": weights_of(model)})
+    write_tensor_file(
+        draft, {"meta": model_meta({"model": model_cfg}, card), "state_dict": weights_of(model)}
+    )
 
 
 def card_in(content: dict[str, Any], path: Path) -> ModelCard | None:

@@ -1,4 +1,4 @@
-"""Files of tensors and plain data: written whole, and read without running anything in them."""
+"""Files of tensors and plain data, read without running anything in them."""
 
 import os
 from pathlib import Path
@@ -9,18 +9,17 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from mmseg_crops.errors import DataError
-from mmseg_crops.imaging.files import whole_file
 
 
-def write_tensor_file(path: Path, content: dict[str, Any]) -> None:
-    """Replace ``path`` only once its successor is complete on the disk."""
-    with whole_file(path) as draft, draft.open("wb") as file:
+def write_tensor_file(draft: Path, content: dict[str, Any]) -> None:
+    """Write a file, and wait until it is complete on the disk."""
+    with draft.open("wb") as draft_file:
         try:
-            torch.save(content, file)
+            torch.save(content, draft_file)
         except RuntimeError as error:  # torch buries a full disk under its own error
             raise error.__context__ or error from None
-        file.flush()
-        os.fsync(file.fileno())
+        draft_file.flush()
+        os.fsync(draft_file.fileno())
 
 
 def read_tensor_file(path: Path) -> dict[str, Any]:

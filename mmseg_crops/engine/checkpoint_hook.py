@@ -2,16 +2,18 @@
 
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.dist import is_main_process
 from mmengine.hooks import CheckpointHook
 from mmengine.runner import BaseLoop, EpochBasedTrainLoop, find_latest_checkpoint
 from mmseg.registry import HOOKS
 
 from mmseg_crops.console import log
+from mmseg_crops.core.files import write_json
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.deploy.description import check_description, describe
 from mmseg_crops.deploy.model_file import model_meta, weights_of
 from mmseg_crops.deploy.pipeline import segmentor_of
@@ -27,7 +29,6 @@ from mmseg_crops.engine.tile_trial import choose_tiles
 from mmseg_crops.engine.tuning import bare, device_of, require_classes, require_memory, skip_pretrained
 from mmseg_crops.engine.work_folder import BEST, LAST, METRICS, POINTER, REPORT, RESULTS
 from mmseg_crops.errors import CropsError, UsageError
-from mmseg_crops.imaging.files import write_json
 from mmseg_crops.report.evaluation import WorstPhoto, write_evaluation_report
 
 _CURVE_POINTS = 400
@@ -59,6 +60,7 @@ class CropCheckpointHook(CheckpointHook):
         self._worst: list[Entry] = []
         self._resumed: dict[str, Any] | None = None
         self._meta: dict[str, Any] = {}
+        self._outputs: OutputFolder | None = None  # only the main process has it
         self._training, self._finite = False, True
 
     def before_run(self, runner: Any) -> None:
@@ -81,6 +83,7 @@ class CropCheckpointHook(CheckpointHook):
         check_description(describe(self._recorded["model"]), cfg.filename or "config", {})
         require_classes(model, self.classes)
         work_folder.claim(self.folder, runner._resume, cfg.get("overwrite", False))
+        self._outputs = getattr(runner, "outputs", None) or work_folder.open_folder(self.folder, cfg)
         card = card_of(cfg, dataset, model)
         self._meta = model_meta(self._recorded, card)
         if device_of(model).type == "cpu":
@@ -135,14 +138,20 @@ class CropCheckpointHook(CheckpointHook):
             and runner.iter != self._saved_step
             and (at_interval or time.monotonic() >= self._next_save)
         ):
-            self._save_last(runner)
+            try:
+                self._save_last(runner)
+            except PermissionError as error:
+                log.warning(
+                    "Training goes on without this checkpoint. %s: %s", error.filename, error.strerror
+                )
+                self._next_save = time.monotonic() + self.seconds
 
     def after_train_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
-        if runner.iter == self._first_step and is_main_process():  # only a run that trains replaces results
+        if runner.iter == self._first_step and self._outputs:  # only a run that trains replaces results
             for name in (REPORT,) if runner.iter else (*RESULTS, POINTER):
-                (self.folder / name).unlink(missing_ok=True)
+                self._outputs.remove(self.folder / name, back_up=True)
         super().after_train_iter(runner, batch_idx, data_batch, outputs)
         self._losses.append(outputs["loss"].item())
         self._finite = math.isfinite(self._losses[-1])
@@ -186,7 +195,9 @@ class CropCheckpointHook(CheckpointHook):
             trusted = clock_of(runner.train_loop).progress >= 1 and summary["images"] < _ENOUGH_TO_RANK
             better = self.best is None or summary["mIoU"] > self.best["mIoU"] - (_COLLAPSE if trusted else 0)
             if better and self._finite:
-                write_tensor_file(self.folder / BEST, {"meta": self._meta, "state_dict": self._scored})
+                if not (self.folder / LAST).exists():  # a model without one counts as finished
+                    self._save_last(runner)
+                self._write(BEST, write_tensor_file, {"meta": self._meta, "state_dict": self._scored})
                 self._keep(summary | {"step": runner.iter}, self._scores)
         del self._scored
         self._save_last(runner)
@@ -194,20 +205,24 @@ class CropCheckpointHook(CheckpointHook):
     def after_train(self, runner: Any) -> None:
         super().after_train(runner)
         if getattr(runner.val_loop, "try_tiles", False) and (
-            won := choose_tiles(runner, self._recorded, self.best)
+            won := choose_tiles(runner, self._outputs, self._recorded, self.best)
         ):
             self._keep(*won)
             self._save_last(runner)
         self._training = False
-        if not is_main_process():
-            return
+        if self._outputs:
+            with self._outputs:  # upstream's own runner would not close it
+                self._write_results(runner)
+
+    def _write_results(self, runner: Any) -> None:
         if runner.iter != self._saved_step:
             self._save_last(runner)
         if self.best:
             facts = {"Config": Path(runner.cfg.filename or "").stem, "Best step": self.best["step"]}
             worst = [WorstPhoto(*entry) for entry in self._worst]
-            write_evaluation_report(
-                self.folder / REPORT,
+            self._write(
+                REPORT,
+                write_evaluation_report,
                 self.best,
                 title="Training run",
                 curves=self.curves,
@@ -216,7 +231,7 @@ class CropCheckpointHook(CheckpointHook):
             )
         elif self._finite:  # nothing was validated, so the finished model is the only one
             weights = self._checkpoint(runner)["state_dict"]
-            write_tensor_file(self.folder / BEST, {"meta": self._meta, "state_dict": weights})
+            self._write(BEST, write_tensor_file, {"meta": self._meta, "state_dict": weights})
         else:
             raise CropsError(
                 "Training diverged: its last loss is not a number. Lower optim_wrapper.optimizer.lr."
@@ -235,7 +250,13 @@ class CropCheckpointHook(CheckpointHook):
 
     def _keep(self, summary: dict[str, Any], scores: SplitScores) -> None:
         self.best, self._worst = summary, scores.worst()
-        write_json(self.folder / METRICS, summary)
+        self._write(METRICS, write_json, summary)
+
+    def _write(self, name: str, writer: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        if self._outputs:
+            # The folder was free when the run began. A file that was changed since must not end it.
+            with self._outputs.writing(self.folder / name, back_up=True) as draft:
+                writer(draft, *args, **kwargs)
 
     def _plot(self, step: int, **values: float) -> None:
         if all(map(math.isfinite, values.values())):
@@ -247,7 +268,7 @@ class CropCheckpointHook(CheckpointHook):
         return content
 
     def _save_last(self, runner: Any) -> None:
-        if not (is_main_process() and self._finite):
+        if not (self._outputs and self._finite):
             return
         began = time.monotonic()
         state = resuming.training_state(runner) | {
@@ -257,9 +278,7 @@ class CropCheckpointHook(CheckpointHook):
             "curves": self.curves,
             "worst": [(name, score, *map(torch.tensor, pictures)) for name, score, *pictures in self._worst],
         }
-        write_tensor_file(self.folder / LAST, self._checkpoint(runner) | {"training": state})
-        for draft in self.folder.glob(".draft-*"):  # left by a run that was killed
-            draft.unlink()
+        self._write(LAST, write_tensor_file, self._checkpoint(runner) | {"training": state})
         self._saved_step = runner.iter
         self._next_save = time.monotonic() + max(self.seconds, 50 * (time.monotonic() - began))
 

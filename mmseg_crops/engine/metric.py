@@ -64,8 +64,8 @@ class CropMetric(IoUMetric):
                         "photo's size."
                     ) from error
             if self.output_dir:
-                path = Path(self.output_dir, f"{Path(sample['img_path']).stem}.png")
-                write_mask(path, _mask(sample, "pred_sem_seg"), classes, self.dataset_meta["palette"])
+                draft = Path(self.output_dir, f"{Path(sample['img_path']).stem}.png")
+                write_mask(draft, _mask(sample, "pred_sem_seg"), classes, self.dataset_meta["palette"])
 
     def compute_metrics(self, results: list[np.ndarray]) -> dict[str, float]:
         if not results:

@@ -3,6 +3,8 @@
 import io
 import logging
 import os
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any, cast
 from urllib.error import URLError
 
@@ -13,11 +15,13 @@ from mmseg.registry import RUNNERS
 from torch import nn
 
 from mmseg_crops.console import log, show_notices
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.engine import work_folder
 from mmseg_crops.engine.config.checks import refusing
 from mmseg_crops.engine.config.resolve import resolve_loaded
 from mmseg_crops.engine.optim_wrapper import CropOptimWrapper
 from mmseg_crops.engine.param_groups import align_schedulers
+from mmseg_crops.engine.predicted_masks import saving_through_drafts
 from mmseg_crops.engine.progress_hook import ProgressHook
 from mmseg_crops.engine.tuning import explained_step_failures, in_plain_layout, tune
 from mmseg_crops.errors import DataError
@@ -31,6 +35,8 @@ class CropRunner(Runner):
 
     #: Whether a progress bar takes the place of MMEngine's log on the screen.
     quiet = False
+    #: The work folder, while the main process trains.
+    outputs: OutputFolder | None = None
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> CropRunner:
@@ -124,18 +130,19 @@ class CropRunner(Runner):
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
         super().call_hook(fn_name, **kwargs)
         if fn_name == "before_train":
-            work_folder.dump_config(self.cfg)
+            work_folder.dump_config(self.outputs, self.cfg)
 
     def val(self) -> dict:
-        with running_on(self.cfg.device):
+        with running_on(self.cfg.device), saving_through_drafts(self.val_loop):
             return super().val()
 
     def test(self) -> dict:
-        with running_on(self.cfg.device):
+        with running_on(self.cfg.device), saving_through_drafts(self.test_loop):
             return super().test()
 
     def train(self) -> nn.Module:
-        with running_on(self.cfg.device), explained_step_failures():
+        self.outputs = work_folder.open_folder(Path(self.work_dir), self.cfg)
+        with self.outputs or nullcontext(), running_on(self.cfg.device), explained_step_failures():
             return super().train()
 
 

@@ -31,14 +31,10 @@ class _InPrecision:
                 f"{self.mode}_cfg.precision is {precision!r}. Use auto, or {', '.join(DTYPES)} without fp16."
             )
         self.device = device_of(self.runner.model)
-        if precision == "auto":
-            precision = (
-                "bf16"
-                if fp16 and self.device.type == "cpu"
-                else "f16"
-                if fp16
-                else fastest_precision(self.device)
-            )
+        if fp16:
+            precision = "bf16" if self.device.type == "cpu" else "f16"
+        elif precision == "auto":
+            precision = fastest_precision(self.device)
         self.precision = working_precision(self.device, precision)
 
     @torch.no_grad()

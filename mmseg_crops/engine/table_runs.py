@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from mmseg_crops.console import log
+from mmseg_crops.core.files import write_json
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.deploy.complexity import count_multiply_adds, count_parameters, median_seconds
 from mmseg_crops.deploy.description import build_network, describe
@@ -23,7 +25,6 @@ from mmseg_crops.engine.config.resolve import resolve
 from mmseg_crops.engine.config.short_runs import setting_keys, settings_of
 from mmseg_crops.engine.runner import CropRunner
 from mmseg_crops.errors import UsageError
-from mmseg_crops.imaging.files import write_json
 from mmseg_crops.imaging.masks import read_mask, write_mask
 from mmseg_crops.imaging.overlay import shrunk
 from mmseg_crops.imaging.photos import read_photo
@@ -103,13 +104,15 @@ class TableRuns:
         model = read_config(config).model
         (model.get("data_preprocessor") or {}).pop("test_cfg", None)  # how it pads changes no training
         terms = [*self._terms, repr(model)]
-        if self.overwrite:
-            (folder / _RECORD).unlink(missing_ok=True)
+        if self.overwrite and (folder / _RECORD).exists():
+            with OutputFolder(folder) as out:
+                out.remove(folder / _RECORD, back_up=True)
         if not (folder / _RECORD).exists():
             log.info("\nTraining %s, seed %d", folder.parent.name, seed)
             trained = {"terms": terms} | self._train(config, options)
-            write_json(folder / _RECORD, trained | (self._score(folder) if scored else {}))
-            (folder / work_folder.LAST).unlink()  # three times the model's size, and of no more use
+            with OutputFolder(folder) as out:
+                out.write(folder / _RECORD, write_json, trained | (self._score(out) if scored else {}))
+                out.remove(folder / work_folder.LAST)  # three times the model's size, and of no more use
         record: dict[str, Any] = json.loads((folder / _RECORD).read_text(encoding="utf-8"))
         if record["terms"] != terms:
             raise UsageError(
@@ -142,10 +145,11 @@ class TableRuns:
         model, card = load_model_file(folder / work_folder.BEST)
         return Predictor(TorchBackend(model, choose_device(self.device, lambda: model)), card)
 
-    def _score(self, folder: Path) -> dict[str, Any]:
-        predictor = self._predictor(folder)
+    def _score(self, out: OutputFolder) -> dict[str, Any]:
+        predictor = self._predictor(out.root)
         scorer, card = Scorer(predictor, self.dataset, np.arange(256, dtype=np.uint8)), predictor.card
         for sample in self.shown:
             mask = shrunk(scorer.masks(sample)[1], PICTURE_SIDE)
-            write_mask(folder / "shown" / sample.mask.name, mask, card.classes, card.palette)
+            with out.writing(out.root / "shown" / sample.mask.name, back_up=True) as draft:
+                write_mask(draft, mask, card.classes, card.palette)
         return {"matrices": scorer.confusions(self.samples).tolist()}

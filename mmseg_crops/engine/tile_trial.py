@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import ConfigDict
-from mmengine.dist import barrier, broadcast_object_list, is_main_process
+from mmengine.dist import barrier, broadcast_object_list
 
 from mmseg_crops.console import log
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.deploy.model_file import card_in, model_meta, weights_of
 from mmseg_crops.deploy.pipeline import with_test_cfg, with_tiles
 from mmseg_crops.deploy.tensor_file import read_tensor_file, write_tensor_file
@@ -21,12 +22,12 @@ TILES_MUST_GAIN = 0.003
 
 
 def choose_tiles(
-    runner: Any, recorded: dict[str, Any], best: dict[str, Any] | None
+    runner: Any, folder: OutputFolder | None, recorded: dict[str, Any], best: dict[str, Any] | None
 ) -> tuple[dict[str, Any], SplitScores] | None:
     """Score ``model.pth`` in tiles. If they win, rewrite it and return its new scores.
 
     The choice becomes the ``test_cfg`` of the dumped config. ``recorded`` is what the model file says of the
-    config, and ``best`` its scores so far.
+    config, and ``best`` its scores so far. Only the main process has the ``folder``.
     """
     path, loop, crop = Path(runner.work_dir, work_folder.BEST), runner.train_loop, crop_of(runner.cfg)
     shared = [best]
@@ -41,18 +42,20 @@ def choose_tiles(
     if crop and affordable and card.window != crop:
         tiles = with_tiles(recorded["model"].get("test_cfg"), crop)
         summary, scores = _score(runner, content["state_dict"], tiles, best["images"])
-        if is_main_process():
+        if folder:
             log.info(
                 "mIoU on val: %.4f so far, %.4f in tiles of %d×%d", best["mIoU"], summary["mIoU"], *crop[::-1]
             )
             if summary["mIoU"] > best["mIoU"] + TILES_MUST_GAIN:
                 card, won = with_test_cfg(card, tiles), (best | summary, scores)
                 model = recorded["model"] | {"test_cfg": tiles}
-                write_tensor_file(path, content | {"meta": model_meta(recorded | {"model": model}, card)})
+                folder.write(
+                    path, write_tensor_file, content | {"meta": model_meta(recorded | {"model": model}, card)}
+                )
     chosen = copy.deepcopy(runner.cfg)
     chosen.val_cfg.pop("try_tiles")
     chosen.model.test_cfg = with_tiles(chosen.model.get("test_cfg"), card.window, card.window_step)
-    work_folder.dump_config(chosen)
+    work_folder.dump_config(folder, chosen)
     return won
 
 

@@ -3,18 +3,20 @@
 import copy
 import hashlib
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.dist import master_only
+from mmengine.dist import is_main_process
 
+from mmseg_crops.console import log
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.data.dataset import Sample
 from mmseg_crops.datasets.labelled_photos import samples_in
 from mmseg_crops.deploy.description import describe
 from mmseg_crops.deploy.tensor_file import read_tensor_file
 from mmseg_crops.errors import DataError, UsageError
-from mmseg_crops.imaging.files import whole_file
 
 BEST, LAST, METRICS, REPORT = "model.pth", "last.pth", "metrics.json", "report.html"
 RESULTS = (BEST, LAST, METRICS, REPORT)
@@ -30,8 +32,7 @@ def claim(folder: Path, resume: bool, overwrite: bool) -> None:
         raise UsageError("--resume and --overwrite contradict each other. Give one of them.")
     found = [name for name in (*RESULTS, POINTER) if (folder / name).exists()]
     resumable = LAST in found or POINTER in found
-    # A run that was killed between its first model and its first checkpoint has no report yet.
-    if found and not overwrite and not (resume and (resumable or REPORT not in found)):
+    if found and not overwrite and not (resume and resumable):
         raise UsageError(
             f"{folder}: holds the results of an earlier run ({found[0]}). "
             + (
@@ -43,21 +44,47 @@ def claim(folder: Path, resume: bool, overwrite: bool) -> None:
         )
 
 
-@master_only
-def dump_config(cfg: Config) -> None:
-    """Write a run's config into its work folder, unless that is the very file that it was read from."""
-    path, source, cfg = (
-        Path(cfg.work_dir, Path(cfg.filename or "config.py").name),
-        cfg.filename,
-        copy.deepcopy(cfg),
+def open_folder(root: Path, cfg: Config) -> OutputFolder | None:
+    """Lock a run's folder, and refuse it if a user's file is in the way. Only the main process gets it."""
+    if not is_main_process():
+        return None
+    with ExitStack() as stack:
+        folder = stack.enter_context(OutputFolder(root))
+        if folder.is_new and _holds_a_run(root):
+            folder.adopt(root / name for name in (*RESULTS, _config_name(cfg)))
+        elif cfg.get("resume") and not folder.is_free(root / LAST):
+            folder.adopt([root / LAST])  # it was brought from another machine
+        folder.require_free(root / name for name in RESULTS)
+        stack.pop_all()
+    return folder
+
+
+def _holds_a_run(root: Path) -> bool:
+    return any(
+        all((root / name).exists() for name in names) for names in ([LAST], [POINTER], [BEST, METRICS])
     )
+
+
+def _config_name(cfg: Config) -> str:
+    return Path(cfg.filename or "config.py").name
+
+
+def dump_config(folder: OutputFolder | None, cfg: Config) -> None:
+    """Write a run's config into its work folder, unless that is the very file that it was read from."""
+    if folder is None:
+        return
+    path, source, cfg = folder.root / _config_name(cfg), cfg.filename, copy.deepcopy(cfg)
+    if source and path.exists() and path.samefile(source):
+        return
     for key in OF_THIS_CALL:
         cfg.pop(key, None)
     if isinstance(cfg.model.get("init_cfg"), dict) and cfg.model.init_cfg.get("name"):
         cfg.model.init_cfg.pop("file", None)
-    if not (source and path.exists() and path.samefile(source)):
-        with whole_file(path) as draft:
-            cfg.dump(str(draft))
+    if not folder.is_free(path):
+        path, taken = path.with_stem(f"{path.stem}_as_run"), path
+        log.warning("%s is left as it is, and this run's config goes to %s.", taken, path.name)
+    with folder.writing(path) as draft:
+        cfg.dump(str(draft))
 
 
 def last_checkpoint(folder: Path) -> dict[str, Any] | None:

@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from mmseg_crops.errors import DataError
-from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.imaging.photos import open_image
 from mmseg_crops.imaging.runs import count_together
 
@@ -64,11 +63,10 @@ def count_values(mask: np.ndarray) -> np.ndarray:
     return count_together(mask)
 
 
-def write_mask(path: Path, mask: np.ndarray, classes: Sequence[str], palette: Sequence[Colour]) -> None:
+def write_mask(draft: Path, mask: np.ndarray, classes: Sequence[str], palette: Sequence[Colour]) -> None:
     """Write class ids as a palette PNG."""
-    content = encode_mask(mask, classes, palette)
-    with whole_file(path) as draft:
-        draft.write_bytes(content)
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    draft.write_bytes(encode_mask(mask, classes, palette))
 
 
 def encode_mask(mask: np.ndarray, classes: Sequence[str], palette: Sequence[Colour]) -> bytes:

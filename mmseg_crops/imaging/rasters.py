@@ -1,66 +1,78 @@
-"""GeoTIFFs of any size, read and written window by window."""
+"""Mosaics of any size, read and written window by window: GeoTIFF, or PNG or JPEG with a world file."""
 
+import base64
 import json
 import math
 import threading
 import warnings
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from io import BytesIO
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
+import cv2
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
 from mmseg_crops.errors import DataError
-from mmseg_crops.imaging.files import whole_file
-from mmseg_crops.imaging.masks import IGNORE, Colour
-from mmseg_crops.imaging.photos import to_8bit
+from mmseg_crops.imaging import borders
+from mmseg_crops.imaging.colour_profiles import to_srgb
+from mmseg_crops.imaging.depth import SAMPLE_SIDE, to_8bit, white_level
+from mmseg_crops.imaging.world_files import DRIVERS, projection_files
 
-BLOCK = 256
 CLASSES_TAG = "mmseg_crops.classes"
 # GDAL would otherwise cache up to a twentieth of the machine's memory.
 _CACHE_BYTES = 192 << 20
 _COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+#: The descriptions of bands that say their colour.
+_COLOUR_NAMES = {name: colour for colour in _COLOURS for name in (colour.name, colour.name[0])}
 
 
-def _open(path: Path, mode: str = "r", **profile: Any) -> Any:
+def _open(path: Path, content: bytes | None = None) -> Any:
+    driver = "GTiff" if content else DRIVERS.get(path.suffix.lower(), ["GTiff"])[0]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         # Naming the driver keeps GDAL from following a file that only points at others, or at a server.
-        return rasterio.open(path.absolute(), mode, driver="GTiff", **profile)
+        return rasterio.open(BytesIO(content) if content else path.absolute(), driver=driver)
 
 
 def is_geotiff(path: Path) -> bool:
     """Tell a TIFF that has a place on a map from one that is only a photo."""
-    if path.suffix.lower() not in (".tif", ".tiff"):
-        return False
     try:
         with _open(path) as file:
-            return file.crs is not None or not file.transform.is_identity
+            return _is_on_map(file)
     except RasterioError:
         return False  # reading it as a photo says what is wrong
 
 
-class Raster:
-    """An open GeoTIFF. Use it in a ``with`` block."""
+def _is_on_map(file: Any) -> bool:
+    return file.crs is not None or not file.transform.is_identity
 
-    def __init__(self, path: Path) -> None:
+
+class Raster:
+    """An open raster. Use it in a ``with`` block. ``content`` stands for the bytes of an embedded TIFF."""
+
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.path = path
         self._lock = threading.RLock()
         with ExitStack() as stack, self._access():
             stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES))
-            self._file = stack.enter_context(_open(path))
+            self._file = stack.enter_context(_open(path, content))
             self._stack = stack.pop_all()
         self.shape: tuple[int, int] = self._file.shape
         self.transform = self._file.transform
-        self.crs = self._file.crs
         self._nodata, self._dtype = self._file.nodata, self._file.dtypes[0]
+        self._whole, self._on_map = Window(0, 0, *self.shape[::-1]), _is_on_map(self._file)
+        self._has_mask = MaskFlags.per_dataset in self._file.mask_flag_enums[0]
+        compression = self._file.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", self._file.driver)
+        self._slack = borders.JPEG_SLACK * ("JPEG" in compression or "WEBP" in compression)
+        self._profile = base64.b64decode(self._file.tags(ns="COLOR_PROFILE").get("SOURCE_ICC_PROFILE", ""))
 
     def __enter__(self) -> Self:
         return self
@@ -68,6 +80,16 @@ class Raster:
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._stack.close()
+
+    @cached_property
+    def crs(self) -> Any:
+        """The file's own, or that of a ``.prj`` beside it."""
+        for path in [] if self._file.crs else projection_files(self.path):
+            try:
+                return rasterio.CRS.from_wkt(path.read_text("utf-8-sig", errors="replace").strip())
+            except CRSError as error:
+                raise DataError(f"{path}: names no CRS ({error}). Export it again, or remove it.") from error
+        return self._file.crs
 
     @cached_property
     def pixel_mm(self) -> tuple[float, float] | None:
@@ -103,77 +125,142 @@ class Raster:
     def read(
         self, rows: range, columns: range, resized: tuple[int, int] | None = None
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return a window as RGB ``uint8``, and where it holds data (None: everywhere).
+        """Return a window as sRGB ``uint8``, and where it holds data (None: everywhere).
 
         With ``resized``, ``rows`` and ``columns`` count the pixels of the whole raster resized to that shape.
         """
-        height, width = resized or self.shape
-        window = _window(rows, columns, self.shape[0] / height, self.shape[1] / width)
-        shrinks = height * width < self.shape[0] * self.shape[1]
-        size = len(rows), len(columns)
-        pixels = np.empty((*size, 3), self._dtype)
-        with self._access():
-            resampling = Resampling.average if shrinks else Resampling.bilinear
-            self._file.read(self._bands, out=pixels.transpose(2, 0, 1), window=window, resampling=resampling)
-            valid = self._valid(window, size, pixels)
-        if pixels.dtype != np.uint8:
-            pixels = to_8bit(pixels, self._peak)
-        return pixels, valid
+        window, pixels = self._values(rows, columns, resized)
+        return self._as_srgb(pixels), self._valid(window, pixels.shape[:2], pixels)
+
+    def read_colours(self, rows: range, columns: range, resized: tuple[int, int] | None = None) -> np.ndarray:
+        """Like :meth:`read`, for a caller that has the mask already."""
+        return self._as_srgb(self._values(rows, columns, resized)[1])
 
     def valid(self, rows: range, columns: range) -> np.ndarray | None:
         """Return where a window holds data; None if everywhere."""
-        if self._nodata is not None:
-            return self.read(rows, columns)[1]
-        with self._access():
-            return self._valid(_window(rows, columns), (len(rows), len(columns)), np.empty(0))
+        by_value = self._nodata is not None or self._dtype.startswith("float") or self._border
+        pixels = self._values(rows, columns)[1] if by_value else np.empty(0)
+        return self._valid(_window(rows, columns), (len(rows), len(columns)), pixels)
 
-    def _valid(self, window: Window, size: tuple[int, int], pixels: np.ndarray) -> np.ndarray | None:
-        flags, valid = self._file.mask_flag_enums[0], None
-        if ColorInterp.alpha in self._file.colorinterp:
+    def _values(
+        self, rows: range, columns: range, resized: tuple[int, int] | None = None
+    ) -> tuple[Window, np.ndarray]:
+        height, width = resized or self.shape
+        window = _window(rows, columns, self.shape[0] / height, self.shape[1] / width)
+        shrinks = height * width < self.shape[0] * self.shape[1]
+        resampling = Resampling.average if shrinks else Resampling.bilinear
+        return window, self._read(self._bands, window, (len(rows), len(columns)), resampling)
+
+    def _read(
+        self, bands: list[int], window: Window, size: Sequence[int], resampling: Any = Resampling.nearest
+    ) -> np.ndarray:
+        pixels = np.empty((*size, len(bands)), self._dtype)
+        with self._access():
+            self._file.read(bands, out=pixels.transpose(2, 0, 1), window=window, resampling=resampling)
+        return pixels
+
+    def _as_srgb(self, pixels: np.ndarray) -> np.ndarray:
+        return to_srgb(pixels if pixels.dtype == np.uint8 else to_8bit(pixels, self._white), self._profile)
+
+    def _valid(self, window: Window, size: Sequence[int], pixels: np.ndarray) -> np.ndarray | None:
+        valid = self._tagged_valid(window, size, pixels)
+        if self._border:
+            fill, zone = self._border
+            rows = _cells(window.row_off, window.height, size[0], len(zone) / self.shape[0])
+            columns = _cells(window.col_off, window.width, size[1], zone.shape[1] / self.shape[1])
+            if (near := zone.take(rows, 0, mode="clip").take(columns, 1, mode="clip")).any():
+                held = ~(near & borders.filled(pixels, fill, self._slack))
+                valid = held if valid is None else valid & held
+        return None if valid is None or valid.all() else valid
+
+    def _tagged_valid(self, window: Window, size: Sequence[int], pixels: np.ndarray) -> np.ndarray | None:
+        valid = None
+        if self._alpha:
             # Read by itself, since GDAL overlooks an alpha band beside a no-data value or a fourth colour.
-            band = self._file.colorinterp.index(ColorInterp.alpha) + 1
-            valid = self._file.read(band, window=window, out_shape=size) > 0
-        elif MaskFlags.per_dataset in flags:
-            valid = self._file.read_masks(1, window=window, out_shape=size) > 0
-        if self._nodata is not None:
-            # One saturated channel is a bright leaf; only all three are a hole.
-            differs = (pixels != self._nodata) & (pixels == pixels)  # NaN is never data
+            valid = self._read([self._alpha], window, size)[..., 0] > 0
+        elif self._has_mask:
+            with self._access():
+                valid = self._file.read_masks(1, window=window, out_shape=tuple(size)) > 0
+        if self._nodata is not None or self._dtype.startswith("float"):
+            # One saturated channel is a bright leaf; only all three are a hole. NaN is never data.
+            differs = (pixels != (math.nan if self._nodata is None else self._nodata)) & (pixels == pixels)
             held = differs[..., 0] | differs[..., 1] | differs[..., 2]
             valid = held if valid is None else valid & held
-        return None if valid is None or valid.all() else valid
+        return valid
+
+    def _sampled(self, bands: list[int]) -> np.ndarray:
+        """Return evenly spaced pixels of the whole file, by which all its windows are judged alike."""
+        step = -(-max(self.shape) // SAMPLE_SIDE)
+        return self._read(bands, self._whole, [-(-side // step) for side in self.shape])
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        return self._sampled(self._bands)
+
+    @cached_property
+    def _white(self) -> float:
+        return white_level(self._sample, self._valid(self._whole, self._sample.shape[:2], self._sample))
+
+    @cached_property
+    def _alpha(self) -> int | None:
+        """The number of the alpha band. An unnamed fourth band is one if it is nearly all off or full."""
+        with self._access():
+            kinds, names = self._file.colorinterp, self._file.descriptions
+        if ColorInterp.alpha in kinds:
+            return kinds.index(ColorInterp.alpha) + 1
+        if len(kinds) != 4 or kinds[3] != ColorInterp.undefined or (names[3] or "").lower() in _COLOUR_NAMES:
+            return None
+        values = self._sampled([4])
+        return 4 if values.max() > 0 and np.isin(values, (0, values.max())).mean() > 0.95 else None
+
+    @cached_property
+    def _border(self) -> tuple[float, np.ndarray] | None:
+        """The value of an untagged border, and a coarse map of where it may be."""
+        for top, left in product((0, self.shape[0] - 1), (0, self.shape[1] - 1)):
+            corner = self._read(self._bands, window := Window(left, top, 1, 1), (1, 1))
+            tagged = self._tagged_valid(window, (1, 1), corner)
+            if (tagged is None or tagged.all()) and (fill := borders.fill_among(corner[0])) is not None:
+                border = borders.border_in(borders.filled(self._sample, fill, self._slack), self._on_map)
+                if border is None:
+                    return None
+                if border.shape != self.shape:  # it goes on between the samples, and may be thinner than they
+                    rim = np.pad(border, 1, constant_values=True).view(np.uint8)
+                    border = cv2.dilate(rim, np.ones((5, 5), np.uint8))[1:-1, 1:-1].view(bool)
+                return fill, border
+        return None
 
     @cached_property
     def _bands(self) -> list[int]:
         """The numbers of the red, green and blue bands."""
         file = self._file
         remedy = "Save it as 8-bit RGB: gdal_translate -b RED -b GREEN -b BLUE -ot Byte -scale IN.tif OUT.tif"
-        if file.dtypes[0] not in ("uint8", "uint16", "int16", "float32", "float64"):
+        if file.dtypes[0] not in (
+            "uint8",
+            "uint16",
+            "int16",
+            "int32",
+            "uint32",
+            "float16",
+            "float32",
+            "float64",
+        ):
             raise DataError(f"{self.path}: holds {file.dtypes[0]} values, not a photo's colours. {remedy}")
         if ColorInterp.palette in file.colorinterp:
             raise DataError(
                 f"{self.path}: a palette image, such as a mask, not a photo. Give the RGB mosaic."
             )
-        names = [(name or "").strip().lower() for name in file.descriptions]
-        if all(colour.name in names for colour in _COLOURS):
-            return [names.index(colour.name) + 1 for colour in _COLOURS]
-        if all(colour in file.colorinterp for colour in _COLOURS):
-            return [file.colorinterp.index(colour) + 1 for colour in _COLOURS]
-        bands = [band for band, kind in enumerate(file.colorinterp, 1) if kind != ColorInterp.alpha]
-        if len(bands) == 1 and file.dtypes[0] not in ("uint8", "uint16"):
+        described = [_COLOUR_NAMES.get((name or "").strip().lower()) for name in file.descriptions]
+        for kinds in (described, file.colorinterp):
+            if all(colour in kinds for colour in _COLOURS):
+                return [kinds.index(colour) + 1 for colour in _COLOURS]
+        bands = [band for band in range(1, file.count + 1) if band != self._alpha]
+        if len(bands) == 1 and self._on_map and file.dtypes[0] not in ("uint8", "uint16"):
             raise DataError(
                 f"{self.path}: one band of numbers, such as heights or NDVI. Give the RGB mosaic."
             )
         if len(bands) not in (1, 3):
             raise DataError(f"{self.path}: has {len(bands)} bands, and does not say which are RGB. {remedy}")
         return bands * (3 // len(bands))
-
-    @cached_property
-    def _peak(self) -> float:
-        """The brightest value of a file with over 8 bits, sampled once so that all windows match."""
-        with self._access():
-            size = min(self.shape[0], 1024), min(self.shape[1], 1024)
-            sample = self._file.read(self._bands, out_shape=size, masked=True)
-        return float(np.nanmax(sample.filled(0)))
 
     @contextmanager
     def _access(self) -> Iterator[None]:
@@ -183,45 +270,14 @@ class Raster:
         except RasterioError as error:
             cause = error.__cause__ or error
             raise DataError(
-                f"{self.path}: not a readable GeoTIFF ({cause}). Copy or export it again."
+                f"{self.path}: not a readable image ({cause}). Copy or export it again."
             ) from error
+
+
+def _cells(start: float, length: float, count: int, cells_a_pixel: float) -> np.ndarray:
+    """Return the cell of a coarse map that holds each of ``count`` even steps along a window."""
+    return ((start + (np.arange(count) + 0.5) * length / count) * cells_a_pixel).astype(int)
 
 
 def _window(rows: range, columns: range, down: float = 1, across: float = 1) -> Window:
     return Window(columns.start * across, rows.start * down, len(columns) * across, len(rows) * down)
-
-
-def write_raster_mask(
-    path: Path,
-    like: Raster,
-    pieces: Iterable[tuple[int, int, np.ndarray]],
-    classes: Sequence[str],
-    palette: Sequence[Colour],
-) -> None:
-    """Write a tiled, compressed mask on the grid of ``like``, from pieces given as (top, left, class ids)."""
-    profile = {"height": like.shape[0], "width": like.shape[1], "crs": like.crs, "transform": like.transform}
-    profile |= {
-        "count": 1,
-        "dtype": "uint8",
-        "nodata": IGNORE,
-        "photometric": "palette",
-        "bigtiff": "if_safer",
-    }
-    profile |= {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "compress": "deflate", "zlevel": 1}
-    checksums = []
-    with whole_file(path) as draft:
-        try:
-            with _open(draft, "w", **profile) as file:
-                file.write_colormap(1, {index: (*colour, 255) for index, colour in enumerate(palette)})
-                file.update_tags(**{CLASSES_TAG: json.dumps(list(classes))})
-                for top, left, ids in pieces:
-                    window = Window(left, top, ids.shape[1], ids.shape[0])
-                    file.write(ids, 1, window=window)
-                    checksums.append((window, zlib.crc32(np.ascontiguousarray(ids).data)))
-            # GDAL flushes its cache on closing, and only logs a failure there. Reading back is the proof.
-            with _open(draft) as file:
-                whole = all(zlib.crc32(file.read(1, window=window)) == sum_ for window, sum_ in checksums)
-        except RasterioError:
-            whole = False
-        if not whole:
-            raise DataError(f"{path}: could not be written whole. Check that the disk is not full.")

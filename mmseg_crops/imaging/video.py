@@ -1,6 +1,8 @@
 """Video, frame by frame, as upright RGB."""
 
+import errno
 import math
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Self
@@ -9,9 +11,10 @@ import cv2
 import numpy as np
 
 from mmseg_crops.errors import DataError
-from mmseg_crops.imaging.files import whole_file
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".mpg", ".mpeg", ".wmv"})
+#: How far to look for frames behind one that cannot be decoded.
+_FRAMES_PAST_DAMAGE = 300
 
 
 class Video:
@@ -49,31 +52,42 @@ class Video:
         # With a variable frame rate the count is an estimate, but the last frame's time still shows the end.
         # A sound track may outlast the picture a little.
         reached = max(count, seconds * self.rate + 1)
-        if count == 0 or self.length - reached > max(2.0, min(0.1 * self.length, self.rate)):
+        short = self.length - reached > max(2.0, min(0.1 * self.length, self.rate))
+        if count == 0 or (short and not self._is_trimmed()):
             raise DataError(f"{self.path}: breaks off after {count} of {self.length} frames. Copy it again.")
 
+    def _is_trimmed(self) -> bool:
+        """Trimming an MP4 or MOV without encoding it again only hides frames, and the header counts them."""
+        if any(self._capture.grab() for _ in range(_FRAMES_PAST_DAMAGE)):
+            return False
+        with self.path.open("rb") as file:
+            size, end = file.seek(0, os.SEEK_END), 0
+            while end + 8 <= size:  # the file is whole if its boxes end where it does
+                file.seek(end)
+                length = int.from_bytes((head := file.read(16))[:4])
+                length = int.from_bytes(head[8:]) if length == 1 else length
+                if length < 8 or not head[4:8].isalnum():
+                    break
+                end += length
+        return end == size
 
-def write_video(path: Path, frames: Iterable[np.ndarray], rate: float) -> None:
+
+def write_video(draft: Path, frames: Iterable[np.ndarray], rate: float) -> None:
     """Write RGB frames of one size as MPEG-4."""
-    with whole_file(path) as draft:
-        writer, count = cv2.VideoWriter(), 0
-        try:
-            for frame in frames:
-                # The codec takes even sides only, and OpenCV would crop the rest.
-                even = cv2.copyMakeBorder(
-                    frame, 0, len(frame) % 2, 0, frame.shape[1] % 2, cv2.BORDER_REPLICATE
-                )
-                if count == 0:
-                    writer.open(
-                        str(draft.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), rate, even.shape[1::-1]
-                    )
-                writer.write(cv2.cvtColor(even, cv2.COLOR_RGB2BGR))
-                count += 1
-        finally:
-            writer.release()
-        # OpenCV reports no failure to write, but the index is written last.
-        check = cv2.VideoCapture(str(draft.absolute()), cv2.CAP_FFMPEG)
-        written = check.get(cv2.CAP_PROP_FRAME_COUNT)
-        check.release()
-        if written != count:
-            raise DataError(f"{path}: could not be written whole. Check that the disk is not full.")
+    writer, count = cv2.VideoWriter(), 0
+    try:
+        for frame in frames:
+            # The codec takes even sides only, and OpenCV would crop the rest.
+            even = cv2.copyMakeBorder(frame, 0, len(frame) % 2, 0, frame.shape[1] % 2, cv2.BORDER_REPLICATE)
+            if count == 0:
+                writer.open(str(draft.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), rate, even.shape[1::-1])
+            writer.write(cv2.cvtColor(even, cv2.COLOR_RGB2BGR))
+            count += 1
+    finally:
+        writer.release()
+    # OpenCV reports no failure to write, but the index is written last.
+    check = cv2.VideoCapture(str(draft.absolute()), cv2.CAP_FFMPEG)
+    written = check.get(cv2.CAP_PROP_FRAME_COUNT)
+    check.release()
+    if written != count:
+        raise OSError(errno.EIO, "could not be written whole, perhaps because the disk is full")

@@ -10,12 +10,6 @@ from platformdirs import user_cache_path
 LIMIT_BYTES = 4 << 30
 
 
-def file_digest(path: Path) -> str:
-    """Return the SHA-256 of a file's content."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def cache_entry(suffix: str, *key: object) -> Path:
     """Return where the file that depends on ``key`` is, or belongs."""
     folder = os.environ.get("MMSEG_CROPS_CACHE") or user_cache_path("mmseg_crops", appauthor=False)

@@ -1,32 +1,31 @@
 """The work of ``predict`` on each kind of input: segment it, write its mask, measure it."""
 
-import shutil
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mmseg_crops.console import log, progress_bar, track
+from mmseg_crops.core.files import file_digest, stamp
 from mmseg_crops.errors import DataError
-from mmseg_crops.imaging.masks import read_mask, write_mask
+from mmseg_crops.imaging.masks import IGNORE, read_mask, write_mask
 from mmseg_crops.imaging.overlay import overlay, shrunk
 from mmseg_crops.imaging.video import Video, write_video
-from mmseg_crops.inference.cache import file_digest
 from mmseg_crops.inference.card import ModelCard, Shape
 from mmseg_crops.inference.confidence import Confidence
+from mmseg_crops.inference.corrected_masks import read_corrected_mask
 from mmseg_crops.inference.green import excess_green
 from mmseg_crops.inference.overlap import in_order
 from mmseg_crops.inference.predictor import Predictor
 from mmseg_crops.inference.prelabels import write_prelabel
-from mmseg_crops.inference.results import Receipt, ResultFolder, frame_name, stamp
+from mmseg_crops.inference.results import Receipt, ResultFolder, frame_name
 from mmseg_crops.inference.scale import ScaleChoice, scaled
 from mmseg_crops.inference.sources import Source
-from mmseg_crops.inference.views import ArrayView, PhotoView
+from mmseg_crops.inference.views import ArrayView, PhotoView, View
 from mmseg_crops.traits.options import MeasureOptions
 
 if TYPE_CHECKING:
@@ -67,19 +66,23 @@ class Campaign:
     def job_for(self, source: Source) -> Job | None:
         """Return what is left to do for an input, if anything."""
         receipt = self.folder.holding(source)
-        if receipt is None:
-            return Job(
-                source, "video" if source.is_video else "mosaic" if source.is_mosaic else "photo", None
-            )
+        if receipt is None or not self.folder.is_whole(receipt):
+            return Job(source, source.kind, None)
         if self.survey and not self.is_measured(receipt):
             return Job(source, receipt.kind, None if receipt.kind == "video" else receipt)
-        if self.labelme and receipt.kind == "photo" and not self.folder.prelabel(source.stem).exists():
+        needs_prelabel = self.labelme and receipt.kind == "photo"
+        if needs_prelabel and not (self.folder.prelabel(source.stem).exists() and self._is_current(receipt)):
             return Job(source, receipt.kind, receipt)
         return None
 
     def is_measured(self, receipt: Receipt) -> bool:
         """Tell whether the tables can have an input's rows as they are."""
-        return receipt.measured and self.survey is not None and all(map(self.survey.has, receipt.rows))
+        if not receipt.measured or self.survey is None:
+            return False
+        return self._is_current(receipt) and all(map(self.survey.has, receipt.rows))
+
+    def _is_current(self, receipt: Receipt) -> bool:
+        return receipt.mask == self.folder.mask_digest(receipt)
 
     def run(self, job: Job) -> None:
         """Do one input. Its receipt is written last."""
@@ -90,23 +93,37 @@ class Campaign:
             # Taken before the file is read, so that one that changes meanwhile is done again next time.
             origin = str(source.path), stamp(source.path), file_digest(source.path)
             receipt = Receipt(source.name, source.stem, job.kind, *origin, self.folder.settings)
+            receipt = replace(receipt, classes=self.folder.classes, map_files=source.map_digests)
+        before = job.receipt and self.folder.mask_digest(receipt)
         work = {"photo": self._photo, "mosaic": self._mosaic, "video": self._video}[job.kind]
         facts = work(source, self.folder.mask(source.name, source.stem, job.kind), receipt)
-        self.folder.record(
-            replace(receipt, facts=facts, measured=receipt.measured or self.survey is not None)
-        )
+        mask = before or self.folder.mask_digest(receipt)
+        measured = self.survey is not None or (receipt.measured and receipt.mask == mask)
+        self.folder.record(replace(receipt, facts=facts, measured=measured, mask=mask))
+
+    def _write_mask(self, path: Path, mask: np.ndarray) -> None:
+        self.folder.files.write(path, write_mask, mask, self.card.classes, self.card.palette)
+
+    def _read_mask(self, path: Path, view: View) -> np.ndarray:
+        if self.folder.files.is_free(path):
+            return read_mask(path)
+        mask = read_corrected_mask(path, self.card, view.shape)
+        valid = view.valid(range(view.shape[0]), range(view.shape[1]))
+        return mask if valid is None else np.where(valid, mask, np.uint8(IGNORE))
 
     def _photo(self, source: Source, target: Path, receipt: Receipt) -> dict[str, Any]:
         view = PhotoView(source.path)
         if facts := receipt.facts:
-            mask = read_mask(target)
+            mask = self._read_mask(target, view)
         else:
             assert self.predictor
             found = self.predictor.segment(view, self.scale, self._mm_per_px(source.name, view))
             mask, facts = found.mask, self._facts(source, view.shape, found.choice, found.confidence)
-            write_mask(target, mask, self.card.classes, self.card.palette)
+            self._write_mask(target, mask)
         prelabel = self.folder.prelabel(source.stem)
-        if self.labelme and not write_prelabel(prelabel, source.path, mask, self.card.classes):
+        if self.labelme and not write_prelabel(
+            self.folder.files, prelabel, source.path, mask, self.card.classes
+        ):
             self.corrected.append(prelabel)
         if self.survey:
             factor = 1 if self.options.marker else _OVERLAY_SIDE / max(view.shape)
@@ -117,7 +134,8 @@ class Campaign:
         return facts
 
     def _mosaic(self, source: Source, target: Path, receipt: Receipt) -> dict[str, Any]:
-        from mmseg_crops.imaging.rasters import Raster, write_raster_mask
+        from mmseg_crops.imaging.raster_masks import write_raster_mask
+        from mmseg_crops.imaging.rasters import Raster
 
         if not (facts := receipt.facts):
             assert self.predictor
@@ -128,7 +146,9 @@ class Campaign:
                 self._announce(source, raster.shape, choice)
                 with closing(self.predictor.stream(raster, choice.working, confidence)) as pieces:
                     shown = _with_progress(pieces, raster.shape, source.name)
-                    write_raster_mask(target, raster, shown, self.card.classes, self.card.palette)
+                    self.folder.files.write(
+                        target, write_raster_mask, raster, shown, self.card.classes, self.card.palette
+                    )
             facts = self._facts(source, raster.shape, choice, confidence.value)
             self.folder.record(
                 replace(receipt, facts=facts)
@@ -154,7 +174,10 @@ class Campaign:
             index, (seconds, rgb) = frame
             found = predictor.segment_at(ArrayView(rgb), choice)
             confidences.append(found.confidence)
-            write_mask(target / f"{index:06d}.png", found.mask, self.card.classes, self.card.palette)
+            if self.folder.files.is_free(path := target / f"{index:06d}.png"):
+                self._write_mask(path, found.mask)
+            else:
+                found = replace(found, mask=self._read_mask(path, ArrayView(rgb)))
             if self.survey is None:
                 return found.mask
             columns = _columns(self._facts(source, view.shape, choice, found.confidence))
@@ -162,20 +185,20 @@ class Campaign:
             self.survey.add_photo(frame_name(source.name, index), found.mask, **columns)
             return overlay(shrunk(rgb, _VIDEO_SIDE), shrunk(found.mask, _VIDEO_SIDE), self.card.palette)
 
-        forget = partial(shutil.rmtree, target, ignore_errors=True)
-        forget()  # the frames of a run that was stopped
+        files, movie = self.folder.files, self.folder.overlay(source.stem, "video")
+        files.remove(target)  # the frames of a run that was stopped
         try:
             with (
                 Video(source.path) as video,
                 closing(in_order(segment, enumerate(video.frames()), predictor.backend.lanes + 1)) as frames,
             ):
                 shown = track(frames, source.name, video.length or None)
-                if self.survey:
-                    write_video(self.folder.overlay(source.stem, "video"), shown, video.rate)
+                if self.survey and self.survey.may_draw(movie):
+                    files.write(movie, write_video, shown, video.rate)
                 for _ in shown:
                     pass
         except BaseException:
-            forget()
+            files.remove(target)
             raise
         return self._facts(source, view.shape, choice, float(np.mean(confidences))) | {
             "frames": len(confidences)

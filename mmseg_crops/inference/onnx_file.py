@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from mmseg_crops import __version__
+from mmseg_crops.core.files import file_digest
 from mmseg_crops.errors import DataError
-from mmseg_crops.inference.cache import file_digest
 from mmseg_crops.inference.card import ModelCard, Shape
 
 FORMAT = 1

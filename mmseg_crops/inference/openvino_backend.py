@@ -12,9 +12,9 @@ import numpy as np
 import openvino as ov
 
 from mmseg_crops.console import log
+from mmseg_crops.core.files import whole_file
 from mmseg_crops.cores import usable_cores
 from mmseg_crops.errors import DataError
-from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.inference.cache import cache_entry, trim_cache
 from mmseg_crops.inference.card import Shape
 from mmseg_crops.inference.onnx_file import INPUT, LOGITS, OnnxFile, openvino_core

@@ -1,7 +1,6 @@
 """Masks as LabelMe files, for a person to correct."""
 
-import hashlib
-import json
+import filecmp
 import shutil
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -14,8 +13,10 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from mmseg_crops.imaging.files import whole_file, write_json
+from mmseg_crops.core.files import write_json
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.imaging.masks import IGNORE, count_values
+from mmseg_crops.imaging.photos import HEIF_SUFFIXES, read_photo
 from mmseg_crops.imaging.runs import components
 from mmseg_crops.scoring.confusion import class_scores, count_confusion
 
@@ -23,7 +24,6 @@ from mmseg_crops.scoring.confusion import class_scores, count_confusion
 FLAG = "model_labelled"
 #: Polygons are as coarse as they can be while every class keeps this IoU with the mask.
 MIN_IOU = 0.975
-_CHECKSUM = "mmseg_crops_checksum"
 # How far an outline may stray, as a share of its region's thickness.
 _SLACKS = (0.12, 0.08, 0.055, 0.04, 0.028, 0.02, 0.01, 0.0)
 
@@ -74,36 +74,33 @@ def _polygons(mask: np.ndarray, classes: int, soil_around: int) -> list[tuple[in
     return shapes(_SLACKS[bisect_left(_SLACKS[:-1], True, key=close_enough)])
 
 
-def write_prelabel(path: Path, photo: Path, mask: np.ndarray, classes: Sequence[str]) -> bool:
-    """Write ``path`` with a copy of the photo beside it; or return False, if a person has edited it."""
-    if path.exists() and not is_untouched(path):
+def photo_copy(prelabel: Path, photo: Path) -> Path:
+    """Return the place of the photo beside its pre-label. LabelMe does not open HEIC."""
+    return prelabel.with_suffix(".jpg" if photo.suffix.lower() in HEIF_SUFFIXES else photo.suffix)
+
+
+def write_prelabel(
+    folder: OutputFolder, path: Path, photo: Path, mask: np.ndarray, classes: Sequence[str]
+) -> bool:
+    """Write ``path`` with a copy of the photo beside it; or return False, if a person has edited either."""
+    copy = photo_copy(path, photo)
+    if not folder.is_free(path) or not (folder.is_free(copy) or filecmp.cmp(photo, copy, shallow=False)):
         return False
     labels = dict(enumerate(classes)) | {0: "_background_", IGNORE: "__ignore__"}
     shapes: list[dict[str, Any]] = [
         {"label": labels[class_id], "points": points, "group_id": None, "shape_type": "polygon", "flags": {}}
         for class_id, points in polygons(mask, len(classes))
     ]
-    copy = path.with_suffix(photo.suffix)
-    with whole_file(copy) as draft:
-        shutil.copyfile(photo, draft)
+    with folder.writing(copy) as draft:
+        if copy.suffix == photo.suffix:
+            shutil.copyfile(photo, draft)
+        else:
+            Image.fromarray(read_photo(photo)).save(draft, quality=95, subsampling=0)
     content: dict[str, Any] = {"version": "5.0.1", "flags": {FLAG: True}, "shapes": shapes}
     content |= {"imagePath": copy.name, "imageData": None}
     content |= {"imageHeight": mask.shape[0], "imageWidth": mask.shape[1]}
-    write_json(path, content | {_CHECKSUM: _checksum(content)}, indent=None)  # else four lines a point
+    folder.write(path, write_json, content, indent=None)  # else four lines a point
     return True
-
-
-def is_untouched(path: Path) -> bool:
-    """Tell whether a file is a pre-label exactly as it was written."""
-    try:
-        content = json.loads(path.read_bytes())
-        return content.pop(_CHECKSUM) == _checksum(content)
-    except OSError, ValueError, KeyError, AttributeError, TypeError:
-        return False
-
-
-def _checksum(content: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _regions(mask: np.ndarray) -> Iterator[Region]:

@@ -6,12 +6,16 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from mmseg_crops.core.files import file_digest
+from mmseg_crops.core.output_folder import BACKUP
 from mmseg_crops.errors import DataError, UsageError
 from mmseg_crops.imaging.folders import find_files
-from mmseg_crops.imaging.photos import photos_among
+from mmseg_crops.imaging.photos import TIFF_SUFFIXES, photos_among
 from mmseg_crops.imaging.video import VIDEO_SUFFIXES
+from mmseg_crops.imaging.world_files import map_files
 
 #: Marks a folder of predictions, and holds a receipt for each input that is done.
 PROGRESS = ".progress"
@@ -34,14 +38,24 @@ class Source:
         """Whether the suffix is a video's."""
         return self.path.suffix.lower() in VIDEO_SUFFIXES
 
-    @property
+    @cached_property
     def is_mosaic(self) -> bool:
-        """Whether this is a TIFF with a place on a map."""
-        if self.path.suffix.lower() not in (".tif", ".tiff"):
-            return False
+        """Whether this is a picture with a place on a map."""
+        if self.path.suffix.lower() not in TIFF_SUFFIXES:
+            return bool(self.map_digests)
         from mmseg_crops.imaging.rasters import is_geotiff  # GDAL is slow to import
 
         return is_geotiff(self.path)
+
+    @property
+    def kind(self) -> str:
+        """``photo``, ``mosaic`` or ``video``."""
+        return "video" if self.is_video else "mosaic" if self.is_mosaic else "photo"
+
+    @cached_property
+    def map_digests(self) -> list[str]:
+        """The digests of its world file, and of the files that give that a CRS."""
+        return [file_digest(path) for path in map_files(self.path)]
 
 
 def find_sources(inputs: Sequence[Path], out: Path) -> list[Source]:
@@ -89,7 +103,9 @@ def _files_below(folder: Path, out: Path) -> list[Path]:
         for parent in {path.parent for path in files}
         if (inside and parent.resolve().is_relative_to(out))
         or any(
-            above.name in PICTURE_FOLDERS and above != folder and (above.parent / PROGRESS).is_dir()
+            (above.name in PICTURE_FOLDERS or above.name.startswith(f"{BACKUP}-"))
+            and above != folder
+            and (above.parent / PROGRESS).is_dir()
             for above in (parent, *parent.parents)
             if above.is_relative_to(folder)
         )

@@ -82,7 +82,7 @@ class PhotoView:
 
     def valid(self, rows: range, columns: range) -> np.ndarray | None:
         """See :class:`View`."""
-        # Only JPEGs come back reduced, and they have no alpha, so any copy will do.
+        # A photo that lacks data anywhere is never reduced, so any copy will do.
         decoded = next(iter(self._decoded.values()), None) or self.at_least(self.shape)
         return decoded.valid(rows, columns)
 

@@ -24,8 +24,9 @@ class Trait:
 class Comparison:
     traits: list[Trait]
     charts: list[Chart]
-    #: Treatment, date, number of plots, and for each trait its mean, its error and the length of its bar.
-    rows: list[tuple[str, str, int, list[tuple[str, str, float] | None]]]
+    #: Treatment, date, number of plots, and for each trait its mean, its error, the length of its bar
+    #: and the plots behind it.
+    rows: list[tuple[str, str, int, list[tuple[str, str, float, int] | None]]]
 
 
 def shown_traits(tables: Tables, in_cm: bool) -> list[Trait]:
@@ -34,6 +35,7 @@ def shown_traits(tables: Tables, in_cm: bool) -> list[Trait]:
     classes = tables.classes
     traits = [
         Trait(f"mean_area_{square}", f"Plant area, {unit}"),
+        Trait(f"total_area_{square}_per_image", f"Total plant area, {unit}"),
         Trait("plant_cover", "Plant cover, %", 100),
     ]
     if classes.head is not None:
@@ -63,7 +65,7 @@ def compare(tables: Tables, traits: list[Trait]) -> Comparison:
         -_MOST_ROWS:
     ]:
         cells = [
-            (*with_error(row["mean"] * trait.factor, row["se"] * trait.factor), row["mean"] / most)
+            (*with_error(row["mean"] * trait.factor, row["se"] * trait.factor), row["mean"] / most, row["n"])
             if (row := group.get(trait.column))
             else None
             for trait, most in zip(traits, longest, strict=True)

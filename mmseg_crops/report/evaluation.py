@@ -34,7 +34,7 @@ class WorstPhoto:
 
 
 def write_evaluation_report(
-    path: Path,
+    draft: Path,
     metrics: Mapping[str, Any],
     *,
     title: str,
@@ -54,7 +54,7 @@ def write_evaluation_report(
         for photo in worst[:_MOST_PHOTOS]
     ]
     write_page(
-        path,
+        draft,
         "evaluation.html",
         title=title,
         metrics=metrics,

@@ -12,7 +12,6 @@ import numpy as np
 from PIL import Image
 
 from mmseg_crops import __version__
-from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.imaging.overlay import shrunk
 from mmseg_crops.report import charts
 
@@ -50,8 +49,7 @@ def as_address(jpeg: bytes) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
 
 
-def write_page(path: Path, template: str, **content: Any) -> None:
+def write_page(draft: Path, template: str, **content: Any) -> None:
     """Fill a template and write it."""
     text = _templates().get_template(template).render(content)
-    with whole_file(path) as draft:
-        draft.write_text(text, encoding="utf-8", errors="replace")
+    draft.write_text(text, encoding="utf-8", errors="replace")

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
+from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.masks import Colour
 from mmseg_crops.imaging.overlay import display_palette
+from mmseg_crops.imaging.photos import open_image
 from mmseg_crops.report.charts import figure, histogram, percent
 from mmseg_crops.report.comparison import compare, shown_traits
 from mmseg_crops.report.page import as_address, embedded, write_page
@@ -24,9 +26,9 @@ Row = dict[str, Any]
 
 
 def write_prediction_report(
-    path: Path, tables: Tables, palette: Sequence[Colour], failures: Mapping[str, str]
+    draft: Path, folder: Path, tables: Tables, palette: Sequence[Colour], failures: Mapping[str, str]
 ) -> None:
-    """Write the page beside the tables and overlays."""
+    """Write the page for the tables and overlays in ``folder``."""
     images = tables.images
     scaled = [row for row in images if not math.isnan(row["mm_per_px"])]
     # One photo without its marker should not turn a whole trial into pixels.
@@ -51,7 +53,7 @@ def write_prediction_report(
     traits = shown_traits(tables, in_cm)
     dates = sorted({row["date"] for row in images if row.get("date")}, key=natural)
     write_page(
-        path,
+        draft,
         "prediction.html",
         title="Plant measurements",
         tables=tables,
@@ -66,9 +68,9 @@ def write_prediction_report(
         comparison=compare(tables, traits),
         traits=traits,
         plots=[plot.row() for plot in tables.plots[:_MOST_ROWS] if "plot" in plot.labels],
-        gallery=_with_pictures(gallery, path.parent, tables, side),
+        gallery=_with_pictures(gallery, folder, tables, side),
         large=large,
-        doubtful=_with_pictures(doubtful, path.parent, tables, 800),
+        doubtful=_with_pictures(doubtful, folder, tables, 800),
         rated=bool(rated),
         images=images[:_MOST_ROWS],
         square=square,
@@ -145,17 +147,17 @@ def _with_pictures(rows: Sequence[Row], folder: Path, tables: Tables, side: int)
     found = []
     for row in rows:
         path = folder / tables.overlays[row["image"]]
-        if path.is_file():  # overlays may have been deleted to save space
-            with Image.open(path) as image:
-                if max(image.size) <= side:
-                    found.append((row, as_address(path.read_bytes())))
-                else:
-                    image.draft(
-                        "RGB",
-                        (
-                            side * image.width // max(image.size) or 1,
-                            side * image.height // max(image.size) or 1,
-                        ),
-                    )
-                    found.append((row, embedded(np.asarray(image), side)))
+        # Overlays may have been deleted to save space.
+        with suppress(DataError), open_image(path) as image:
+            if max(image.size) <= side:
+                found.append((row, as_address(path.read_bytes())))
+            else:
+                image.draft(
+                    "RGB",
+                    (
+                        side * image.width // max(image.size) or 1,
+                        side * image.height // max(image.size) or 1,
+                    ),
+                )
+                found.append((row, embedded(np.asarray(image), side)))
     return found

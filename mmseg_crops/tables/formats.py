@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
-from mmseg_crops.imaging.files import whole_file
+from mmseg_crops.core.files import write_text
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.tables.rows import Cell, Row
 from mmseg_crops.traits.spreadsheet import write_table
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "×": r"$\times$"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+# At the start of a row, these would be read as arguments of the line break before it.
+_LATEX |= {"[": "{[}", "]": "{]}", "*": "{*}"}
 
 
 def _text(cell: Cell) -> str:
@@ -28,7 +31,7 @@ def latex(rows: Sequence[Row], caption: str) -> str:
     """Return a ``table`` environment, which needs the ``booktabs`` package."""
 
     def escaped(text: str) -> str:
-        return re.sub(r"[\\~^×&%$#_{}]", lambda found: _LATEX.get(found[0], f"\\{found[0]}"), text)
+        return re.sub(r"[\\~^×&%$#_{}<>|\[\]*]", lambda found: _LATEX.get(found[0], f"\\{found[0]}"), text)
 
     def line(cells: Sequence[Cell]) -> str:
         return " & ".join(escaped(_text(cell)) for cell in cells) + r" \\"
@@ -48,11 +51,10 @@ def latex(rows: Sequence[Row], caption: str) -> str:
     return "\n".join([*start, *body, r"\end{tabular}", r"\end{table}", ""])
 
 
-def write_formats(folder: Path, name: str, rows: Sequence[Row], caption: str) -> None:
+def write_formats(folder: OutputFolder, name: str, rows: Sequence[Row], caption: str) -> None:
     """Write ``name.md``, ``name.tex`` and ``name.csv``. In the last, an interval takes two columns."""
     for suffix, render in ((".md", markdown), (".tex", latex)):
-        with whole_file(folder / f"{name}{suffix}") as draft:
-            draft.write_text(render(rows, caption), encoding="utf-8")
+        folder.write(folder.root / f"{name}{suffix}", write_text, render(rows, caption))
 
     def flat(row: Row) -> dict[str, Cell]:
         cells: dict[str, Cell] = {}
@@ -61,4 +63,4 @@ def write_formats(folder: Path, name: str, rows: Sequence[Row], caption: str) ->
             cells |= {f"{key}, low": low, f"{key}, high": high} if key.endswith("interval") else {key: cell}
         return cells
 
-    write_table(folder / f"{name}.csv", [flat(row) for row in rows])
+    folder.write(folder.root / f"{name}.csv", write_table, [flat(row) for row in rows])

@@ -6,10 +6,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from mmseg_crops.imaging.files import whole_file
 
-
-def draw_side_by_side(path: Path, columns: Mapping[str, Sequence[np.ndarray]]) -> None:
+def draw_side_by_side(draft: Path, columns: Mapping[str, Sequence[np.ndarray]]) -> None:
     """Draw a column of RGB pictures under each title."""
     first = next(iter(columns.values()))
     height = 2.2 * first[0].shape[0] / first[0].shape[1]
@@ -20,11 +18,10 @@ def draw_side_by_side(path: Path, columns: Mapping[str, Sequence[np.ndarray]]) -
         for axis, picture in zip(axes, pictures, strict=True):
             axis.imshow(picture)
             axis.set_axis_off()
-    with whole_file(path) as draft:
-        figure.savefig(draft, dpi=150)
+    figure.savefig(draft, dpi=150)
 
 
-def draw_losses(path: Path, curves: Mapping[str, Sequence[Mapping[str, float]]]) -> None:
+def draw_losses(draft: Path, curves: Mapping[str, Sequence[Mapping[str, float]]]) -> None:
     """Plot the training loss of each named run, as a running mean: single batches would hide the trend."""
     figure = Figure(figsize=(6, 4), layout="constrained")
     axis = figure.subplots()
@@ -34,5 +31,4 @@ def draw_losses(path: Path, curves: Mapping[str, Sequence[Mapping[str, float]]])
         axis.plot(steps[span - 1 :], np.convolve(losses, np.full(span, 1 / span), "valid"), label=name)
     axis.set(xlabel="step", ylabel="training loss, mean over a tenth of the run")
     axis.legend()
-    with whole_file(path) as draft:
-        figure.savefig(draft, dpi=150)
+    figure.savefig(draft, dpi=150)

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date
@@ -13,6 +12,7 @@ from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.photos import PHOTO_SUFFIXES
 from mmseg_crops.traits.dates import read_dates
 from mmseg_crops.traits.options import MeasureOptions
+from mmseg_crops.traits.spellings import Spellings, fold, tidy
 from mmseg_crops.traits.spreadsheet import read_table
 
 Labels = dict[str, str]
@@ -27,12 +27,21 @@ _HEADINGS = {
 # A user's column of such a name, say a count made in the field, must not take the place of ours.
 _MEASURED = re.compile(
     r"[xyn]|se|mean|trait|note|split|fragments|solidity|greenness|confidence|longitude|latitude|frame|seconds|scale"
-    r"|(cover|mean|area|head_leaf|spray|mapped)_\w+|plant_(id|count|cover)|plants_per_\w+|uncountable\w*"
+    r"|(cover|mean|area|total_area|head_leaf|spray|mapped)_\w+|plant_(id|count|cover)|plants_per_\w+|uncountable\w*"
     r"|\w+_(px|cm|cm2|plants)|capture_time|touches_border"
 )
 _NOT_A_FACTOR = re.compile(
     r"block|rep(licate|lication)?|row|col(umn)?|range|notes?|comments?|remarks?|design_.*|区组|重复|备注"
 )
+#: Columns that say where a plot is, and within which its id may start again.
+_PLACE = re.compile(
+    r"(block|rep(licate|lication)?|site|location|field|trial)(id|no|nr|number)?|区组|重复|地点"
+)
+
+
+def is_place(column: str) -> bool:
+    """Tell whether a column is one such as ``block``."""
+    return bool(_PLACE.fullmatch(re.sub(r"[\W_]+", "", column.casefold())))
 
 
 def heading(text: str) -> str:
@@ -40,12 +49,6 @@ def heading(text: str) -> str:
     bare = re.sub(r"[\W_]+", "", text.casefold())
     ours = next((name for name, spellings in _HEADINGS.items() if re.fullmatch(spellings, bare)), None)
     return ours or (f"design_{text}" if _MEASURED.fullmatch(text) else text)
-
-
-def fold(label: str) -> str:
-    """Return what two spellings of one label share. A spreadsheet turns plot 007 into 7, or 7.0."""
-    label = unicodedata.normalize("NFKC", label).casefold().strip()
-    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", label)
 
 
 def _without_suffix(name: str) -> str:
@@ -60,32 +63,58 @@ def _tails(name: str) -> list[str]:
 
 
 class Design:
-    """Labels from ``--name-pattern`` and ``--design``."""
+    """Labels from ``--name-pattern`` and ``--design``. ``mapped`` are those of each plot on a map."""
 
-    def __init__(self, options: MeasureOptions) -> None:
-        self._options = options
+    def __init__(self, options: MeasureOptions, mapped: Sequence[Labels] = ()) -> None:
+        self._options, self._spellings = options, Spellings(options.similar_labels)
         self._pattern = re.compile(options.name_pattern) if options.name_pattern else None
         self._name_dates: dict[str, str] = {}
         self._key = "image"
         self._rows: dict[tuple[str, str], Labels] = {}
         self._by_date = False
         self._own: list[str] = []
-        if options.design:
-            self._read(Path(options.design))
         groups = [heading(group) for group in self._pattern.groupindex] if self._pattern else []
+        #: The columns that the plots on a map bring.
+        self.mapped = list(dict.fromkeys(name for labels in mapped for name in labels))
+        #: Those columns of a name or a map which, with the plot, pick a row of the design.
+        self._within: list[str] = []
+        rows = self._read(Path(options.design), [*groups, *self.mapped]) if options.design else []
         named = [name for name in (*groups, *self._own) if name not in ("image", "mm_per_px")]
         self.has_scale = "mm_per_px" in self._own
         #: The columns that this design adds to the tables.
         self.columns = sorted(dict.fromkeys(named), key=lambda name: name not in _HEADINGS)
-        #: The columns whose combinations are compared.
-        self.factors = [name for name in self.columns if name == "treatment"] or [
-            name for name in self.columns if name not in _HEADINGS and not _NOT_A_FACTOR.fullmatch(fold(name))
+        others = [n for n in self.columns if n not in _HEADINGS and not _NOT_A_FACTOR.fullmatch(fold(n))]
+        #: The columns whose combinations are compared, and further groups of the names, such as a day.
+        self.factors = ["treatment"] if "treatment" in (*self.columns, *self.mapped) else others
+        self.groups = [name for name in others if name in groups and name not in self.factors]
+        self._places = [
+            name
+            for name in dict.fromkeys([*self.columns, *self.mapped])
+            if name not in (*_HEADINGS, *self.factors, *self.groups) and (name in groups or is_place(name))
         ]
+        self._note(mapped, str(options.plots))
+        self._note([row for _, row in rows], str(options.design))
+        if rows:
+            self._index(Path(str(options.design)), rows)
+
+    def _note(self, labels: Sequence[Labels], source: str, ids: bool = True) -> None:
+        for name in (*self.factors, *self.groups):
+            self._spellings.add(name, (own[name] for own in labels if own.get(name)), source)
+        for name in ("plot", *self._places) if ids else ():
+            self._spellings.check_ids(name, (own[name] for own in labels if own.get(name)), source)
+
+    def plot_of(self, labels: Labels) -> tuple[str, ...]:
+        """Return what tells a plot from all others. Its id may recur in other blocks or treatments."""
+        ids = (self._spellings.id_of(labels.get(name, "")) for name in ("plot", *self._places))
+        return *ids, *(labels.get(name, "") for name in (*self.factors, *self.groups))
 
     def expect(self, names: Sequence[str], on_map: bool) -> None:
         """Refuse a pattern or design that fits none of the images, and name those that it misses."""
         if self._pattern:
-            dates = (self._from_name(name).get("date", "") for name in names)
+            found = [self._from_name(name) for name in names]
+            # A design by plot has already shown whether its ids need their case.
+            self._note(found, "--name-pattern", ids=self._key != "plot")
+            dates = (labels.get("date", "") for labels in found)
             self._name_dates = read_dates(dates, "--name-pattern", self._options.date_format)
             _require_some(names, [name for name in names if not self._from_name(name)], "--name-pattern")
         if not self._rows or (self._key == "plot" and on_map):
@@ -112,19 +141,27 @@ class Design:
             if row is not None:
                 # A plot's one date may be its day of sowing, so an image's own date comes first.
                 own = {"date": labels["date"]} if self._key == "plot" and "date" in labels else {}
-                return labels | row | own
-        return labels
+                labels |= row | own
+                break
+        return {name: self._spellings.of(name, text) for name, text in labels.items()}
 
     def _keys(self, name: str, labels: Labels) -> list[str]:
-        return _tails(name) if self._key == "image" else [fold(labels.get("plot", ""))]
+        return _tails(name) if self._key == "image" else [self._plot_key(labels)]
+
+    def _plot_key(self, labels: Labels) -> str:
+        by_name = {fold(name): text for name, text in labels.items()}
+        return ", ".join(self._spellings.id_of(by_name.get(name, "")) for name in ("plot", *self._within))
 
     def _from_name(self, name: str) -> Labels:
         if not self._pattern:
             return {}
         match = self._pattern.search(name.rpartition("/")[2]) or self._pattern.search(name)
-        return {heading(group): text for group, text in match.groupdict().items() if text} if match else {}
+        return (
+            {heading(group): tidy(text) for group, text in match.groupdict().items() if text} if match else {}
+        )
 
-    def _read(self, path: Path) -> None:
+    def _read(self, path: Path, known: Sequence[str]) -> list[tuple[int, Labels]]:
+        """Return the design's rows by line. ``known`` are the columns that names or a map give too."""
         table = read_table(
             path, self._options.encoding, lambda row: bool({"image", "plot"} & set(map(heading, row)))
         )
@@ -147,23 +184,32 @@ class Design:
             row = {name: text for name, text in zip(header, cells, strict=False) if name and text}
             if self._key in row and heading(row[self._key]) != self._key:
                 rows.append((line, row))
+        if self._key == "plot" and len({self._plot_key(row) for _, row in rows}) < len(rows):
+            self._within = sorted({*map(fold, self._own)} & {*map(fold, known)} - {"plot", "date"})
+        return rows
+
+    def _index(self, path: Path, rows: Sequence[tuple[int, Labels]]) -> None:
         dates = read_dates((row.get("date", "") for _, row in rows), str(path), self._options.date_format)
-        keys = [_tails(row["image"])[0] if self._key == "image" else fold(row["plot"]) for _, row in rows]
+        keys = [_tails(row["image"])[0] if self._key == "image" else self._plot_key(row) for _, row in rows]
         # With a row for each plot and date, the date picks the row. With one row a plot, it only labels it.
-        self._by_date = self._key == "plot" and "date" in header and len(set(keys)) < len(keys)
-        spellings: dict[tuple[str, str], str] = {}
+        self._by_date = self._key == "plot" and "date" in self._own and len(set(keys)) < len(keys)
         for key, (line, row) in zip(keys, rows, strict=True):
-            row.pop("image", None)
-            # 'Control' and 'control' are one treatment.
             row = {
-                name: dates[text] if name == "date" else spellings.setdefault((name, text.casefold()), text)
+                name: dates[text] if name == "date" else self._spellings.of(name, text)
                 for name, text in row.items()
+                if name != "image"
             }
             if "mm_per_px" in row:
                 row["mm_per_px"] = _scale(row["mm_per_px"], f"{path}, line {line}")
-            if self._rows.setdefault((key, row.get("date", "") if self._by_date else ""), row) != row:
+            first = self._rows.setdefault((key, row.get("date", "") if self._by_date else ""), row)
+            if _folded(first) != _folded(row) or self.plot_of(first) != self.plot_of(row):
                 raise DataError(
-                    f"{path}, line {line}: {self._key} '{key}' is listed before, differently. Keep one."
+                    f"{path}, line {line}: {self._key} '{key}' is listed before, differently. Keep one"
+                    + (
+                        ", or name the block in --name-pattern or --plots too."
+                        if self._key == "plot"
+                        else "."
+                    )
                 )
         if self._by_date:
             self._add_undated_rows()
@@ -174,7 +220,8 @@ class Design:
         """Give each plot what all its rows agree on, for an image of another date."""
         shared: dict[str, Labels] = {}
         for (key, _), row in self._rows.items():
-            shared[key] = {name: text for name, text in shared.get(key, row).items() if row.get(name) == text}
+            agreed = shared.get(key, row).items()
+            shared[key] = {name: text for name, text in agreed if fold(row.get(name, "")) == fold(text)}
         for key, row in shared.items():
             row.pop("date", None)
             self._rows.setdefault((key, ""), row)
@@ -186,6 +233,10 @@ class Design:
             for tail in _tails(key)[1:]:
                 longer.setdefault(tail, []).append(row)
         self._rows = {(tail, ""): rows[0] for tail, rows in longer.items() if len(rows) == 1} | self._rows
+
+
+def _folded(labels: Labels) -> Labels:
+    return {name: fold(text) for name, text in labels.items()}
 
 
 def _scale(text: str, place: str) -> str:

@@ -12,7 +12,6 @@ import numpy as np
 import pyproj
 import shapely
 
-from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.imaging.rasters import Raster
 
 LON_LAT = "OGC:CRS84"
@@ -68,9 +67,9 @@ class Ground:
 
 
 @contextmanager
-def feature_writer(path: Path) -> Iterator[Callable[[Iterable[tuple[str, Mapping[str, Any]]]], None]]:
+def feature_writer(draft: Path) -> Iterator[Callable[[Iterable[tuple[str, Mapping[str, Any]]]], None]]:
     """Yield a function that appends features, each a GeoJSON geometry's text and its properties."""
-    with whole_file(path) as draft, draft.open("w", encoding="utf-8", errors="replace") as file:
+    with draft.open("w", encoding="utf-8", errors="replace") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         separator = "\n"
 

@@ -1,6 +1,5 @@
-"""The plots on an orthomosaic: from a GeoJSON file, or as a grid between four corners."""
+"""The plots on an orthomosaic: from a file, or as a grid between four corners."""
 
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +13,11 @@ from rasterio import Affine
 
 from mmseg_crops.errors import DataError, UsageError
 from mmseg_crops.imaging.masks import count_values
-from mmseg_crops.traits.design import Labels, heading, listed
+from mmseg_crops.traits.design import Labels, heading, is_place, listed
 from mmseg_crops.traits.ground import LON_LAT, Ground
 from mmseg_crops.traits.options import MeasureOptions
+from mmseg_crops.traits.plot_files import MOST_PLOTS, read_shapes
 from mmseg_crops.traits.sheet import Box
-
-_MOST_PLOTS = 100_000
-_LARGEST_FILE = 200 << 20
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class Layout:
     """Plot outlines in the user's coordinates."""
 
     source: str
-    #: Each plot's ``plot``, and its ``treatment`` if the file has one.
+    #: Each plot's ``plot``, its ``treatment`` if the file has one, and its block if ids start again in each.
     labels: list[Labels]
     outlines: np.ndarray
     crs: pyproj.CRS | None = None
@@ -37,7 +34,7 @@ class Layout:
     def of(cls, options: MeasureOptions) -> Layout | None:
         """Read whichever layout the options give."""
         if options.plots:
-            return _read(Path(options.plots), options.plot_id)
+            return _read(Path(options.plots), options.plot_id, options.given_encoding)
         return _grid(options.grid, options.corners) if options.grid and options.corners else None
 
     def on(self, ground: Ground, name: str) -> np.ndarray:
@@ -87,9 +84,9 @@ class PlotCover:
 
 def _grid(grid: str, corners: str) -> Layout:
     size = re.fullmatch(r"\s*(\d{1,6})\s*[xX×*,]\s*(\d{1,6})\s*", grid)
-    if not size or not 0 < int(size[1]) * int(size[2]) <= _MOST_PLOTS:
+    if not size or not 0 < int(size[1]) * int(size[2]) <= MOST_PLOTS:
         raise UsageError(
-            f"--grid is ROWSxCOLUMNS, such as 4x6, with at most {_MOST_PLOTS:,} plots; not '{grid}'."
+            f"--grid is ROWSxCOLUMNS, such as 4x6, with at most {MOST_PLOTS:,} plots; not '{grid}'."
         )
     numbers = re.findall(r"-?\d+(?:\.\d+)?", corners)
     points = np.array(numbers, float).reshape(-1, 2) if len(numbers) == 8 else None
@@ -109,65 +106,38 @@ def _grid(grid: str, corners: str) -> Layout:
     return Layout("--corners", labels, shapely.polygons(rings.reshape(-1, 4, 2)))
 
 
-def _read(path: Path, id_field: str | None) -> Layout:
-    if path.stat().st_size > _LARGEST_FILE:
-        raise DataError(
-            f"{path}: over {_LARGEST_FILE >> 20} MB, too large for plots. Check that it is the right file."
-        )
-    try:
-        content = json.loads(path.read_bytes())
-        features = [content] if content["type"] == "Feature" else content["features"]
-        features = [
-            feature for feature in features if feature["geometry"]
-        ]  # a GIS leaves deleted shapes as null
-        fields = [{"id": feature.get("id")} | (feature.get("properties") or {}) for feature in features]
-        outlines = [shapely.geometry.shape(feature["geometry"]) for feature in features]
-        if not np.isfinite(shapely.get_coordinates(outlines)).all():
-            raise ValueError("a coordinate is not finite")
-        named = (content.get("crs") or {}).get("properties") or {}
-        crs = named.get("name") or named.get("code")
-        crs = pyproj.CRS.from_user_input(crs) if crs else None
-    except (
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        IndexError,
-        RuntimeError,
-        shapely.errors.ShapelyError,
-    ) as error:
-        cause = f"no {error}" if isinstance(error, KeyError) else error
-        raise DataError(
-            f"{path}: not GeoJSON plots ({cause}). Export the plots' layer as GeoJSON."
-        ) from error
-    if not 0 < len(outlines) <= _MOST_PLOTS:
-        raise DataError(
-            f"{path}: holds {len(outlines):,} shapes. Give 1 to {_MOST_PLOTS:,} polygons, one a plot."
-        )
-    plots: dict[str, tuple[Labels, list]] = {}
-    for name, own, outline in zip(_names(path, fields, id_field), fields, outlines, strict=True):
-        if not outline.area > 0 and not shapely.make_valid(outline).area > 0:
+def _read(path: Path, id_field: str | None, encoding: str | None) -> Layout:
+    shapes = read_shapes(path, encoding)
+    fields = {name: values for name, values in shapes.fields.items() if any(values)}
+    columns = {"plot": _names(path, fields, len(shapes.outlines), id_field)}
+    if len(set(columns["plot"])) < len(shapes.outlines):
+        columns |= {
+            name: values
+            for name, values in fields.items()
+            if is_place(name) and values is not columns["plot"]
+        }
+    keys = list(zip(*columns.values(), strict=True))
+    columns |= {heading(name): values for name, values in fields.items() if heading(name) == "treatment"}
+    plots: dict[tuple[str, ...], tuple[Labels, list]] = {}
+    for number, (key, outline) in enumerate(zip(keys, shapely.make_valid(shapes.outlines), strict=True)):
+        if not outline.area > 0:
+            kind = shapes.outlines[number].geom_type
+            raise DataError(f"{path}: plot '{key[0]}' is a {kind} with no area. Draw plots as polygons.")
+        labels = {name: values[number] for name, values in columns.items()}
+        first, parts = plots.setdefault(key, (labels, []))
+        if parts and (first != labels or not id_field):
+            joining = "" if first != labels else ", or name this field with it if they are parts of one plot"
             raise DataError(
-                f"{path}: plot '{name}' is a {outline.geom_type} with no area. Draw plots as polygons."
+                f"{path}: several shapes are called '{key[0]}'. Pick a field that names each plot once with "
+                f"--plot-id{joining}. Its fields: {', '.join(fields)}."
             )
-        labels = {heading(key): _text(value) for key, value in own.items() if heading(key) == "treatment"}
-        plots.setdefault(name, ({"plot": name} | labels, []))[1].append(
-            shapely.make_valid(shapely.force_2d(outline))
-        )
+        parts.append(outline)
     merged = np.array([shapely.union_all(parts) for _, parts in plots.values()])
-    return Layout(str(path), [labels for labels, _ in plots.values()], merged, crs)
+    return Layout(str(path), [labels for labels, _ in plots.values()], merged, shapes.crs)
 
 
-def _text(value: Any) -> str:
-    whole = isinstance(value, float) and value.is_integer()
-    return "" if value is None else str(int(value) if whole else value).strip()
-
-
-def _names(path: Path, fields: list[dict[str, Any]], id_field: str | None) -> list[str]:
+def _names(path: Path, columns: dict[str, list[str]], count: int, id_field: str | None) -> list[str]:
     """Name the plots by the chosen field, or by the one that plainly does."""
-    keys = dict.fromkeys(key for own in fields for key in own)
-    columns = {key: [_text(own.get(key)) for own in fields] for key in keys}
-    columns = {key: values for key, values in columns.items() if any(values)}
     if id_field:
         chosen = [key for key in columns if key.casefold() == id_field.casefold()]
         if not chosen:
@@ -185,7 +155,7 @@ def _names(path: Path, fields: list[dict[str, Any]], id_field: str | None) -> li
             or unique[:1]
         )
         if not chosen:
-            return [str(number) for number in range(1, len(fields) + 1)]
+            return [str(number) for number in range(1, count + 1)]
         if len(chosen) > 1:
             raise UsageError(
                 f"{path}: several fields could name the plots ({listed(chosen)}). Pick one with --plot-id."

@@ -7,9 +7,10 @@ from pathlib import Path, PurePosixPath
 import cv2
 import numpy as np
 
+from mmseg_crops.data.ambiguous_masks import name_tones
 from mmseg_crops.data.foreign_masks import mask_stem, read_masks
 from mmseg_crops.data.labels import ClassList, Naming
-from mmseg_crops.data.tone_meanings import Use, mapped, meanings
+from mmseg_crops.data.tone_meanings import Use, mapped
 from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.masks import IGNORE, count_values, default_palette
 from mmseg_crops.imaging.photos import find_photos
@@ -87,9 +88,11 @@ class MaskSet:
         self._tables: dict[Path, np.ndarray] = {}
         labels = self._name_values([file.source.path for file in files if file.is_mosaic], naming)
         targets = {f"{path} {value}": name for path, names in labels.items() for value, name in names.items()}
-        pictures = [
-            f.source.path for f in files if f.source.path not in labels and f.source.path not in self.failures
-        ]
+        pictures = {
+            f.source.path: f.photo
+            for f in files
+            if f.source.path not in labels and f.source.path not in self.failures
+        }
         earlier: Sequence[str] = ()
         if pictures:
             self._reading = read_masks(pictures, naming, encoding=encoding)
@@ -154,5 +157,5 @@ class MaskSet:
             for value in foreign[path]:
                 use = uses.setdefault(value, Use(path, int(counts[value])))
                 use.pixels, use.files = use.pixels + int(counts[value]), use.files + 1
-        named = meanings(uses, naming, ()) if uses else {}
+        named = name_tones(uses, list(foreign.values()), naming) if uses else {}
         return labels | {path: {value: named[value] for value in values} for path, values in foreign.items()}

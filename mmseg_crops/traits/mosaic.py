@@ -54,7 +54,7 @@ class Mosaic:
 
         def colours(box: Box) -> np.ndarray:
             assert photo
-            return photo.read(range(box[0], box[2]), range(box[1], box[3]))[0]
+            return photo.read_colours(range(box[0], box[2]), range(box[1], box[3]))
 
         # Low and wide, so that a row of tiles fits GDAL's cache even if the file is stored in strips.
         rows = int(np.clip(24e6 // mask.shape[1], 256, 2048)) // 256 * 256
@@ -159,10 +159,10 @@ class Mosaic:
             :, self._samples[1][columns] - box[1]
         ]
 
-    def draw(self, path: Path, palette: Sequence[Colour], plants: Plants) -> None:
+    def write_overview(self, draft: Path, palette: Sequence[Colour], plants: Plants) -> None:
         """Write an overview, once measured."""
         height, width = self._preview.shape
-        rgb = self._photo.read(range(height), range(width), (height, width))[0] if self._photo else None
+        rgb = self._photo.read_colours(range(height), range(width), (height, width)) if self._photo else None
         write_picture(
-            path, self._preview, rgb, palette, plants, self.ground.shape, self._lines, self._captions
+            draft, self._preview, rgb, palette, plants, self.ground.shape, self._lines, self._captions
         )

@@ -28,6 +28,8 @@ class MeasureOptions:
     name_pattern: str | None = None
     #: A strptime format, for dates whose order of day and month is unclear.
     date_format: str | None = None
+    #: ``same`` or ``different``, for labels such as ``AA`` and ``aa``.
+    similar_labels: str | None = None
     #: Text encoding of the design file.
     encoding: str = "utf-8-sig"
     plots: str | Path | None = None
@@ -46,6 +48,8 @@ class MeasureOptions:
                 raise UsageError(f"--{name.replace('_', '-')} must be a number above 0, not {value}.")
         if not 0 <= self.spray_buffer < math.inf:
             raise UsageError(f"--spray-buffer must be 0 or more, not {self.spray_buffer}.")
+        if self.similar_labels not in (None, "same", "different"):
+            raise UsageError(f"--similar-labels takes same or different, not '{self.similar_labels}'.")
         if self.mm_per_px and self.marker:
             raise UsageError("--mm-per-px and --marker both give the scale. Use one of them.")
         if self.plots and self.grid:
@@ -63,6 +67,11 @@ class MeasureOptions:
                 raise UsageError(
                     "--name-pattern needs named groups, such as '(?P<plot>[^_/]+)_(?P<date>\\d{8})'."
                 )
+
+    @property
+    def given_encoding(self) -> str | None:
+        """The encoding, if the user chose one."""
+        return None if self.encoding == MeasureOptions.encoding else self.encoding
 
     @property
     def needs_map(self) -> bool:

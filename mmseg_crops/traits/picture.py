@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from mmseg_crops.imaging.files import whole_file
 from mmseg_crops.imaging.masks import Colour
 from mmseg_crops.imaging.overlay import colour_mask, display_palette, overlay, shrunk
 from mmseg_crops.traits.blobs import diameter
@@ -23,7 +22,7 @@ Caption = tuple[str, float, float]
 
 
 def write_picture(
-    path: Path,
+    draft: Path,
     mask: np.ndarray,
     rgb: np.ndarray | None,
     palette: Sequence[Colour],
@@ -63,8 +62,7 @@ def write_picture(
             _write(picture, text, (x, y) * zoom, max(height, 9), _AMBER if closed or cut else _WHITE)
     for text, x, y in captions:
         _write(picture, text, (x, y) * zoom, max(9, max(mask.shape) / 110), _MAP)
-    with whole_file(path) as draft:
-        Image.fromarray(picture).save(draft, "JPEG", quality=85)
+    Image.fromarray(picture).save(draft, "JPEG", quality=85)
 
 
 def _write(picture: np.ndarray, text: str, centre: np.ndarray, height: float, colour: Colour) -> None:

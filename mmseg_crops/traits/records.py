@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mmseg_crops.imaging.files import whole_file
+from mmseg_crops.core.output_folder import OutputFolder
+from mmseg_crops.traits.outputs import RECORD_PATTERN
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ class Record:
 class Records:
     """A folder of records. Each file is a line that names its settings, a line of JSON, and an array."""
 
-    def __init__(self, folder: Path, settings: str) -> None:
-        self._folder = folder
+    def __init__(self, out: OutputFolder, settings: str) -> None:
+        self._out, self._folder = out, out.root / "records"
         self._settings = hashlib.sha256(settings.encode(errors="replace")).hexdigest().encode() + b"\n"
 
     def _path(self, name: str) -> Path:
@@ -69,28 +70,31 @@ class Records:
     def names(self) -> list[str]:
         """List the images that were measured with these settings."""
         return sorted(
-            self._load(path).name for path in self._folder.glob("[!.]*.record") if self._current(path)
+            self._load(path).name for path in self._folder.glob(RECORD_PATTERN) if self._current(path)
         )
 
     def clear(self) -> list[str]:
         """Delete every record, whatever its settings, and return the overlays that they named."""
         overlays = []
-        for path in self._folder.glob("[!.]*.record"):
-            with suppress(ValueError, TypeError, EOFError):  # damaged, or of another version
+        for path in self._folder.glob(RECORD_PATTERN):
+            with suppress(ValueError, TypeError, KeyError, EOFError):  # damaged, or of another version
                 overlays.append(self._load(path).overlay)
-            path.unlink()
+            self._out.remove(path, back_up=True)
         return [overlay for overlay in overlays if overlay]
 
-    def save(self, record: Record) -> None:
+    def store(self, record: Record) -> None:
         content = vars(record) | {
             "plants": list(record.plants),
             "plots": [vars(plot) for plot in record.plots],
         }
-        with whole_file(self._path(record.name)) as draft, draft.open("wb") as file:
-            file.write(
+        with (
+            self._out.writing(self._path(record.name), back_up=True) as draft,
+            draft.open("wb") as draft_file,
+        ):
+            draft_file.write(
                 self._settings + json.dumps(content, default=lambda number: number.item()).encode() + b"\n"
             )
-            np.save(file, np.array(list(record.plants.values())))
+            np.save(draft_file, np.array(list(record.plants.values())))
 
     def load(self, name: str) -> Record:
         return self._load(self._path(name))

@@ -1,32 +1,90 @@
-"""CSV files, read as spreadsheets save them and written so that spreadsheets open them safely."""
+"""Tables, read as spreadsheets save them and written so that spreadsheets open them safely."""
 
 import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from mmseg_crops.errors import DataError, UsageError
-from mmseg_crops.imaging.files import whole_file
+from mmseg_crops.errors import DataError, UsageError, first_line
+from mmseg_crops.traits.spellings import tidy
 
 _LARGEST = 100 << 20
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)")
 
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_LARGEST_WORKBOOK = 20 << 20
+
 Row = Mapping[str, Any]
+#: Rows of text, each with its line number.
+Lines = list[tuple[int, list[str]]]
 
 
 def read_table(
     path: Path, encoding: str, is_header: Callable[[list[str]], bool]
-) -> tuple[list[str], list[tuple[int, list[str]]]] | None:
+) -> tuple[list[str], Lines] | None:
     """Return the row that ``is_header`` accepts, and the filled rows below it with their line numbers."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise DataError(f"{path}: a workbook, not a CSV file. Save its sheet as 'CSV UTF-8'.")
-    if path.stat().st_size > _LARGEST:
+    workbook = path.suffix.lower() in _WORKBOOKS
+    if path.suffix.lower() == ".numbers":
+        raise DataError(f"{path}: a Numbers document. Export it as Excel or CSV.")
+    if path.stat().st_size > (limit := _LARGEST_WORKBOOK if workbook else _LARGEST):
         raise DataError(
-            f"{path}: over {_LARGEST >> 20} MB, too large for a design. Check that it is the right file."
+            f"{path}: over {limit >> 20} MB, too large for a design. Check that it is the right file."
         )
+    tables = {}
+    for name, lines in (_sheets(path) if workbook else _splits(path, encoding)).items():
+        rows = [(line, row) for line, row in lines if any(row)]
+        found = [(row, rows[at + 1 :]) for at, (_, row) in enumerate(rows[:50]) if is_header(row)]
+        if found:
+            tables[name] = _widest(found)
+    if workbook and len(tables) > 1:
+        raise DataError(
+            f"{path}: the sheets {', '.join(map(repr, tables))} could each be the design. Hide the others, "
+            "or save that sheet by itself."
+        )
+    return _widest(tables.values()) if tables else None
+
+
+def _widest(tables: Iterable[tuple[list[str], Lines]]) -> tuple[list[str], Lines]:
+    """A title may hold a header's word too, but the header has more cells."""
+    return max(tables, key=lambda table: sum(map(bool, table[0])))
+
+
+def _sheets(path: Path) -> dict[str, Lines]:
+    """Read the visible sheets. Each cell of a merged range gets its value."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    sheets = {}
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            for about in book.sheets_metadata:
+                if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet:
+                    sheet = book.get_sheet_by_name(about.name)
+                    rows = [list(map(as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+                    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+                        # Only downwards: a title across the columns must not pass for a header.
+                        for row in rows[top + 1 : bottom + 1]:
+                            row[left : left + 1] = rows[top][left : left + 1]
+                    sheets[about.name] = list(enumerate(rows, 1))
+    except CalamineError as error:
+        raise DataError(
+            f"{path}: not a readable workbook ({first_line(error)}). Save it again, without a password."
+        ) from error
+    return sheets
+
+
+def as_text(value: Any) -> str:
+    """Spell a cell of a workbook or a field of a map as its program shows it."""
+    if isinstance(value, float):
+        return "" if value != value else f"{value:.15g}"
+    return "" if value is None else tidy(str(value.date() if isinstance(value, datetime) else value))
+
+
+def _splits(path: Path, encoding: str) -> dict[str, Lines]:
+    """Read a CSV file by each of the usual delimiters."""
     try:
         text = path.read_text(encoding=encoding).lstrip("\ufeff")
     except LookupError as error:
@@ -36,21 +94,16 @@ def read_table(
             f"{path}: not {encoding.removesuffix('-sig')} text. Save it as 'CSV UTF-8', "
             "or name its encoding, such as --encoding gbk, cp1252 or utf-16."
         ) from error
-    tables = []
+    splits = {}
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
-            rows = [(reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader]
+            splits[delimiter] = [(reader.line_num, list(map(tidy, row))) for row in reader]
         except csv.Error as error:
             raise DataError(
                 f"{path}, line {reader.line_num}: {error}. Look for a quote that is not closed."
             ) from error
-        rows = [(line, row) for line, row in rows if any(row)]
-        for index, (_, row) in enumerate(rows[:50]):
-            if is_header(row):
-                tables.append((row, rows[index + 1 :]))
-    # A title may hold a header's word too, but the header has more cells.
-    return max(tables, key=lambda table: sum(map(bool, table[0])), default=None)
+    return splits
 
 
 def cell(value: Any) -> str:
@@ -64,19 +117,16 @@ def cell(value: Any) -> str:
 
 
 @contextmanager
-def table_writer(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Iterable[Sequence[Any]]], None]]:
+def table_writer(draft: Path, columns: Sequence[str]) -> Iterator[Callable[[Iterable[Sequence[Any]]], None]]:
     """Yield a function that appends rows. The byte-order mark makes Excel read the file as UTF-8."""
-    with (
-        whole_file(path) as draft,
-        draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
-    ):
+    with draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(cell, columns))
         yield lambda rows: writer.writerows(map(cell, row) for row in rows)
 
 
-def write_table(path: Path, rows: Sequence[Row], first: Sequence[str] = ()) -> None:
+def write_table(draft: Path, rows: Sequence[Row], first: Sequence[str] = ()) -> None:
     """Write rows under the columns ``first``, then every other one that they have."""
     columns = list(dict.fromkeys([*first, *(name for row in rows for name in row)]))
-    with table_writer(path, columns) as append:
+    with table_writer(draft, columns) as append:
         append([row.get(name) for name in columns] for row in rows)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from mmseg_crops import __version__
 from mmseg_crops.console import log
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.errors import DataError, UsageError
 from mmseg_crops.imaging.masks import IGNORE, Colour
 from mmseg_crops.imaging.overlay import shrunk
@@ -20,16 +22,14 @@ from mmseg_crops.traits.classes import PlantClasses, class_id
 from mmseg_crops.traits.design import Design, listed
 from mmseg_crops.traits.marker import find_marker
 from mmseg_crops.traits.options import MeasureOptions
+from mmseg_crops.traits.outputs import MAPS, REPORT, TABLES, TABLES_AND_REPORT
 from mmseg_crops.traits.plants import Plants, find_plants
 from mmseg_crops.traits.records import Record, Records
 from mmseg_crops.traits.sheet import Sheet
-from mmseg_crops.traits.tables import MAPS, TABLES, Tables, write_tables
+from mmseg_crops.traits.tables import Tables, write_tables
 
 if TYPE_CHECKING:
     from mmseg_crops.traits.mosaic import Translator
-
-#: Every file and folder that a survey writes.
-RESULTS = (*TABLES, *MAPS, "report.html", "overlays", "records")
 
 Extra = Mapping[str, float | str] | None
 
@@ -44,27 +44,27 @@ class Findings:
 
 
 class Survey:
-    """Measures images into the folder ``out``. Several threads or processes may add images at once."""
+    """Measures images into ``folder``. Several threads or processes may add images at once."""
 
     def __init__(
-        self, out: Path, classes: Sequence[str], palette: Sequence[Colour], options: MeasureOptions
+        self, folder: OutputFolder, classes: Sequence[str], palette: Sequence[Colour], options: MeasureOptions
     ) -> None:
-        self.out, self.palette, self.options = out, palette, options
+        self.folder, self.out, self.palette, self.options = folder, folder.root, palette, options
         self.classes = PlantClasses.choose(classes, options.plant_classes, options.head_class)
         if options.spray_map:
             class_id(classes, options.spray_map, "--spray-map")
         inputs = [Path(path) for path in (options.design, options.plots) if path]
         for path in inputs:
-            if path.resolve() in [(out / name).resolve() for name in RESULTS]:
+            if path.resolve() in [(self.out / name).resolve() for name in TABLES_AND_REPORT]:
                 raise UsageError(
                     f"{path}: a result of that name would replace it. Rename it, or choose another --out."
                 )
-        self._design = Design(options)
         self._layout = None
         if options.plots or options.grid:
             from mmseg_crops.traits.layout import Layout
 
             self._layout = Layout.of(options)
+        self._design = Design(options, self._layout.labels if self._layout else ())
         # Labels are added when the tables are written, so a corrected design needs no new measuring.
         shaping = [
             "plant_size",
@@ -79,23 +79,25 @@ class Survey:
         ]
         shaping += ["name_pattern", "date_format"] if self._design.has_scale else []
         settings = [getattr(options, name) for name in shaping]
-        files = [
-            Path(path).read_bytes()
-            for path in (options.plots, self._design.has_scale and options.design)
-            if path
-        ]
-        self._records = Records(out / "records", repr((__version__, self.classes, settings, files)))
+        files = [Path(options.design).read_bytes()] if options.design and self._design.has_scale else []
+        if self._layout:
+            outlines = b"".join(outline.wkb for outline in self._layout.outlines)
+            files += [outlines, repr((self._layout.labels, str(self._layout.crs))).encode()]
+        self._records = Records(folder, repr((__version__, self.classes, settings, files)))
         self._expected: list[str] = []
         log.info(f"{self.classes.describe()}. To change that: --plant-classes, --head-class.")
 
     def expect(self, names: Sequence[str], mosaics: bool) -> None:
-        """Refuse, before any work, options that do not fit the inputs."""
+        """Refuse, before any work, options that do not fit the inputs, and users' files in the way."""
         if self.options.needs_map and not mosaics:
             raise UsageError(
                 "--plots, --grid and --spray-map need a GeoTIFF. For photos, name plots with --name-pattern."
             )
         self._design.expect(names, on_map=self._layout is not None)
         self._expected = list(names)
+        tables = TABLES if self._layout or self._design.columns else TABLES[:2]
+        maps = compress(MAPS, (mosaics, self._layout, self.options.spray_map))
+        self.folder.require_free(self.out / name for name in (*tables, *maps, REPORT))
 
     def has(self, name: str) -> bool:
         """Tell whether an image was measured already, with these options."""
@@ -104,8 +106,14 @@ class Survey:
     def forget(self) -> None:
         """Delete the records of earlier runs, and their overlays."""
         for overlay in self._records.clear():
-            if (self.out / overlay).resolve().is_relative_to((self.out / "overlays").resolve()):
-                (self.out / overlay).unlink(missing_ok=True)
+            if overlay.startswith("overlays/") and ".." not in Path(overlay).parts:
+                self.folder.remove(self.out / overlay)
+
+    def may_draw(self, overlay: Path) -> bool:
+        """Tell whether an overlay's place is free. A picture is not worth failing for."""
+        if not (free := self.folder.is_free(overlay)):
+            log.warning("%s has been edited or is another's, so no new overlay is drawn.", overlay)
+        return free
 
     def mm_per_px(self, name: str, rgb: np.ndarray | None = None) -> float | None:
         """Return an image's scale: from a marker in ``rgb``, the design file or the flag."""
@@ -143,13 +151,13 @@ class Survey:
             "note": "; ".join(filter(None, (note, doubt))),
         }
         record = self._record(name, sheet, plants, facts | dict(extra or {}))
-        if rgb is not None or overlay:
-            record = replace(record, overlay=_overlay_name(name, overlay))
-            small = shrunk(mask, picture.LONGEST)
-            picture.write_picture(
-                self.out / str(record.overlay), small, rgb, self.palette, plants, sheet.shape
+        place = _overlay_name(name, overlay)
+        if (rgb is not None or overlay) and self.may_draw(self.out / place):
+            record, small = replace(record, overlay=place), shrunk(mask, picture.LONGEST)
+            self.folder.write(
+                self.out / place, picture.write_picture, small, rgb, self.palette, plants, sheet.shape
             )
-        self._records.save(record)
+        self._records.store(record)
 
     def add_mosaic(
         self,
@@ -175,13 +183,11 @@ class Survey:
                 self.classes, self.options, self._layout, self.mm_per_px(name)
             )
             facts = {"capture_time": None, "confidence": confidence, "note": note} | facts | dict(extra or {})
-            record = replace(
-                self._record(name, mosaic.sheet, plants, facts),
-                overlay=_overlay_name(name, overlay),
-                **mapped,
-            )
-            mosaic.draw(self.out / str(record.overlay), self.palette, plants)
-        self._records.save(record)
+            record = replace(self._record(name, mosaic.sheet, plants, facts), **mapped)
+            if self.may_draw(self.out / (place := _overlay_name(name, overlay))):
+                record = replace(record, overlay=place)
+                self.folder.write(self.out / place, mosaic.write_overview, self.palette, plants)
+        self._records.store(record)
 
     def finish(
         self, names: Sequence[str] | None = None, failures: Mapping[str, str] | None = None
@@ -194,14 +200,9 @@ class Survey:
         if not set(wanted) <= set(self._expected):
             self._design.expect(wanted, on_map=self._layout is not None)
         records = (self._records.load(name) for name in wanted if name not in failures and self.has(name))
-        plot_labels = (
-            list(dict.fromkeys(name for own in self._layout.labels for name in own)) if self._layout else []
-        )
-        tables = write_tables(
-            self.out, records, self.classes, self._design, plot_labels, self.options.spray_map
-        )
-        report = self.out / "report.html"
-        write_prediction_report(report, tables, self.palette, failures)
+        tables = write_tables(self.folder, records, self.classes, self._design, self.options.spray_map)
+        report = self.out / REPORT
+        self.folder.write(report, write_prediction_report, self.out, tables, self.palette, failures)
         findings = Findings(len(tables.images), sum(row["single_plants"] for row in tables.images), report)
         self._tell(tables, findings)
         return findings

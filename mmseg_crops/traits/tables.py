@@ -3,21 +3,21 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mmseg_crops.console import log
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.traits.classes import PlantClasses
 from mmseg_crops.traits.columns import plant_columns
-from mmseg_crops.traits.design import Design, Labels, fold, listed, natural
+from mmseg_crops.traits.design import Design, Labels, listed, natural
+from mmseg_crops.traits.outputs import MAPS, TABLES
 from mmseg_crops.traits.records import Record
+from mmseg_crops.traits.spellings import fold
 from mmseg_crops.traits.spreadsheet import table_writer, write_table
 from mmseg_crops.traits.trial import Plot, covers, summarise, whole
 
-TABLES = ("images.csv", "plants.csv", "plots.csv", "summary.csv")
-MAPS = ("plants.geojson", "plot_results.geojson", "spray_map.geojson")
 #: The columns of whole plants that a report draws.
 _DRAWN = ("area_px", "area_cm2", "head_diameter_px", "head_diameter_cm")
 _BATCH = 5000
@@ -39,22 +39,16 @@ class Tables:
 
 
 def write_tables(
-    out: Path,
+    folder: OutputFolder,
     records: Iterable[Record],
     classes: PlantClasses,
     design: Design,
-    plot_labels: list[str],
     spray: str | None,
 ) -> Tables:
-    """Write every table and map that the records have data for, and remove those that they have not.
-
-    ``plot_labels`` are the columns that a layout of plots adds.
-    """
-    numbers = plant_columns(classes)
-    named = list(dict.fromkeys([*plot_labels, *design.columns]))
-    tables = Tables(
-        classes, ["treatment"] if "treatment" in named else design.factors, files=list(TABLES[:2])
-    )
+    """Write every table and map that the records have data for, and remove those that they have not."""
+    out, numbers = folder.root, plant_columns(classes)
+    named = list(dict.fromkeys([*design.mapped, *design.columns]))
+    tables = Tables(classes, [*design.factors, *design.groups], files=list(TABLES[:2]))
     plots: dict[tuple[str, ...], Plot] = {}
     with ExitStack() as stack:
         maps: dict[str, Any] = {}
@@ -65,11 +59,13 @@ def write_tables(
             )  # GDAL takes long to load, and photos need none
 
             if name not in maps:
-                maps[name] = stack.enter_context(feature_writer(out / name))
+                draft = stack.enter_context(folder.writing(out / name))
+                maps[name] = stack.enter_context(feature_writer(draft))
             maps[name](features)
 
         columns = ["image", *numbers, "longitude", "latitude", *named]
-        add_plants = stack.enter_context(table_writer(out / "plants.csv", columns))
+        draft = stack.enter_context(folder.writing(out / "plants.csv"))
+        add_plants = stack.enter_context(table_writer(draft, columns))
         for record in records:
             labels = design.labels(record.name, record.facts.get("capture_time"))
             labels = {name: labels[name] for name in (*named, "date") if labels.get(name)}
@@ -95,22 +91,27 @@ def write_tables(
             add_features("plot_results.geojson", placed)
         tables.files += maps
 
-    write_table(out / "images.csv", tables.images, ["image", "plant_count"])
+    folder.write(out / "images.csv", write_table, tables.images, ["image", "plant_count"])
     if named or any("date" in plot.labels for plot in tables.plots):
-        tables.summary = summarise(tables.plots, tables.factors)
+        tables.summary = summarise(tables.plots, design.factors, design.groups)
     if named:
-        write_table(out / "plots.csv", [plot.row() for plot in tables.plots], [*named, "date"])
-        write_table(
-            out / "summary.csv", tables.summary, [*tables.factors, "date", "trait", "mean", "se", "n"]
+        folder.write(out / "plots.csv", write_table, [plot.row() for plot in tables.plots], [*named, "date"])
+        folder.write(
+            out / "summary.csv",
+            write_table,
+            tables.summary,
+            [*tables.factors, "date", "trait", "mean", "se", "n"],
         )
         tables.files += TABLES[2:]
         lacking = [
-            plot for plot in tables.plots if tables.factors and not plot.labels.keys() & tables.factors
+            plot for plot in tables.plots if design.factors and not plot.labels.keys() & design.factors
         ]
         if names := dict.fromkeys(plot.labels.get("plot") or plot.extra["image"] for plot in lacking):
-            log.warning(f"Left out of summary.csv, for want of a {tables.factors[0]}: {listed(names)}")
-    for name in {*TABLES, *MAPS} - set(tables.files):
-        (out / name).unlink(missing_ok=True)
+            log.warning(f"Left out of summary.csv, because they have no {design.factors[0]}: {listed(names)}")
+    for name in sorted({*TABLES, *MAPS} - set(tables.files)):
+        folder.remove(out / name)
+        if (out / name).exists():
+            log.warning("%s is no result of this run, and is left as it is.", out / name)
     return tables
 
 
@@ -135,22 +136,24 @@ def _add_to_plots(
     """Add an image to its plot, or a mosaic to all of its plots. Return each plant's labels."""
     by_plant = [labels] * len(record.plants["x"])
     if not record.plots:
-        named = "plot" in labels
-        key: tuple[str, ...] = (fold(labels["plot"]), labels.get("date", "")) if named else (record.name,)
-        # Plot 1 of one treatment is not plot 1 of another.
-        key += tuple(labels.get(name, "") for name in design.factors)
-        plot = plots.setdefault(key, Plot(classes, labels, extra={} if named else {"image": record.name}))
+        if "plot" in labels:
+            identity = design.plot_of(labels)
+            plot = plots.setdefault((*identity, labels.get("date", "")), Plot(classes, labels, identity))
+        else:
+            plot = plots[record.name,] = Plot(classes, labels, (record.name,), extra={"image": record.name})
         plot.labels = {
-            name: text for name, text in plot.labels.items() if name == "plot" or labels.get(name) == text
+            name: text
+            for name, text in plot.labels.items()
+            if name == "plot" or fold(labels.get(name, "")) == fold(text)
         }
         plot.add(record.pixels, record.pixel_m2, record.plants, record.facts["plant_count"] is not None)
     for mapped in record.plots:
         own = design.labels(record.name, known=mapped.labels)
         own = {name: text for name, text in own.items() if text and name != "mm_per_px"}
         extra = {"image": record.name, "mapped_share": mapped.mapped_share}
-        plot = plots[record.name, mapped.labels["plot"], ""] = Plot(
-            classes, own, extra=extra, geometry=mapped.geometry
-        )
+        identity = design.plot_of(own)
+        plot = Plot(classes, own, identity, extra=extra, geometry=mapped.geometry)
+        plots[record.name, str(len(plots))] = plot
         inside = {name: column[mapped.plants] for name, column in record.plants.items()}
         plot.add(mapped.pixels, record.pixel_m2, inside, mapped.countable)
         for plant in mapped.plants:

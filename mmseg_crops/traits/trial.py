@@ -38,10 +38,15 @@ class Plot:
 
     classes: PlantClasses
     labels: Labels
+    #: The same on every date and mosaic.
+    identity: tuple[str, ...]
     images: int = 0
     count: float = 0
     area_m2: float = 0
     whole_plants: int = 0
+    #: Of all plant pixels, also those of plants that the border cuts.
+    total_px: int = 0
+    total_cm2: float = 0
     #: Summed over the images, so that each weighs the same whatever its camera.
     shares: list[np.ndarray] = field(default_factory=list)
     sums: dict[str, np.ndarray] = field(default_factory=dict)
@@ -57,6 +62,9 @@ class Plot:
         self.images += 1
         self.count += int(np.count_nonzero(plants["uncountable"] == 0)) if countable else nan
         self.area_m2 += sum(pixels) * pixel_m2
+        on_plants = sum(pixels[i] for i in self.classes.plant)
+        self.total_px += on_plants
+        self.total_cm2 += on_plants * pixel_m2 * 1e4
         self.shares.append(np.divide(pixels, sum(pixels)))
         kept = whole(plants)
         self.whole_plants += int(kept.sum())
@@ -73,6 +81,9 @@ class Plot:
         for trait in size_traits(self.classes):
             total, plants = self.sums.get(trait, (0, 0))
             row[f"mean_{trait}"] = total / plants if plants else nan
+        for unit, area in (("px", self.total_px), ("cm2", self.total_cm2)):
+            row[f"total_area_{unit}"] = area if self.images else nan
+            row[f"total_area_{unit}_per_image"] = area / (self.images or nan)
         return row
 
     def row(self) -> dict[str, Any]:
@@ -81,23 +92,27 @@ class Plot:
         return self.labels | self.extra | counts | {"whole_plants": self.whole_plants} | self.traits()
 
 
-def summarise(plots: Sequence[Plot], factors: Sequence[str]) -> list[dict[str, Any]]:
-    """Return mean, standard error and n over plots: a line for each treatment, date and trait."""
-    groups: dict[tuple[str, ...], dict[str, dict[str, list[float]]]] = {}
-    for number, plot in enumerate(plots):
-        key = tuple(plot.labels.get(name, "") for name in (*factors, "date"))
-        if factors and not any(key[:-1]):
+def summarise(plots: Sequence[Plot], factors: Sequence[str], within: Sequence[str]) -> list[dict[str, Any]]:
+    """Return mean, standard error and n over plots: a line for each treatment, date and trait.
+
+    The columns ``within`` keep lines apart as the date does.
+    """
+    groups: dict[tuple[str, ...], dict[str, dict[tuple[str, ...], list[float]]]] = {}
+    columns = (*factors, *within, "date")
+    for plot in plots:
+        key = tuple(plot.labels.get(name, "") for name in columns)
+        if factors and not any(key[: len(factors)]):
             continue
         for trait, value in plot.traits().items():
             if not isnan(value):
                 # A plot on two mosaics of one day is still one plot.
                 seen = groups.setdefault(key, {}).setdefault(trait, {})
-                seen.setdefault(plot.labels.get("plot") or f"/{number}", []).append(value)
+                seen.setdefault(plot.identity, []).append(value)
     rows = []
     for key in sorted(groups, key=lambda key: [natural(label) for label in key]):
         for trait, by_plot in groups[key].items():
             values = np.array([sum(repeats) / len(repeats) for repeats in by_plot.values()])
             error = values.std(ddof=1) / len(values) ** 0.5 if len(values) > 1 else nan
             figures = {"trait": trait, "mean": float(values.mean()), "se": float(error), "n": len(values)}
-            rows.append(dict(zip((*factors, "date"), key, strict=True)) | figures)
+            rows.append(dict(zip(columns, key, strict=True)) | figures)
     return rows

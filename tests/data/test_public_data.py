@@ -1,4 +1,5 @@
 import json
+import shutil
 from collections import Counter
 from itertools import combinations
 
@@ -49,3 +50,23 @@ def test_known_scenes_stay_together_when_split_afresh(public_data, folder, name,
     assert np.mean([records[a].scene == records[b].scene for a, b in pairs]) >= 0.9
     assert np.mean([records[a].split == records[b].split for a, b in pairs]) >= 0.9
     assert max(Counter(record.scene for record in records.values()).values()) <= largest * len(records)
+
+
+def test_plots_that_share_their_ground_are_one_scene_but_only_a_copy_is_an_error(public_data, cli, tmp_path):
+    stems = {"test": ["500124"], "train": ["500055", "500019"], "val": ["500012"]}
+    for split, names in stems.items():
+        (tmp_path / "set" / split).mkdir(parents=True)
+        for path in (
+            path for name in names for path in (public_data / "maize-plots" / split).glob(f"{name}.*")
+        ):
+            shutil.copy(path, tmp_path / "set" / split)
+    assert cli("prepare", tmp_path / "set", tmp_path / "data").code == 0
+    checked = cli("check", tmp_path / "data")
+    assert checked.code == 0 and "Scenes cross splits" in checked.text
+    for folder, suffix in (("img_dir", "jpg"), ("ann_dir", "png")):
+        with Image.open(tmp_path / f"data/{folder}/train/500055.{suffix}") as image:
+            image.transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(
+                tmp_path / f"data/{folder}/val/copy.{suffix}"
+            )
+    checked = cli("check", tmp_path / "data")
+    assert checked.code == 1 and "train/500055.jpg and val/copy.jpg" in checked.text

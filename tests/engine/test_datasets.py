@@ -171,7 +171,7 @@ def test_small_plants_in_large_photos_keep_their_pixels_and_run_in_tiles(tmp_pat
         for split in ("train", "val"):
             (tmp_path / folder / split).mkdir(parents=True)
             Image.fromarray(pixels).save(tmp_path / folder / split / f"{split}.png")
-    DataSet(tmp_path, ("background", "plant"), default_palette(2)).save()
+    DataSet(tmp_path, ("background", "plant"), default_palette(2)).save(tmp_path)
     cfg = resolve("fast", RunOptions(tmp_path, tmp_path / "run", iters=1))
     assert (cfg.train_dataloader.dataset.working_size, cfg.model.test_cfg.crop_size) == (
         (2000, 1500),

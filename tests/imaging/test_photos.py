@@ -102,7 +102,7 @@ def test_finding_photos_skips_junk_but_not_heic(tmp_path):
         (tmp_path / name).write_bytes(b"\0\0\0\x18ftypheic")
     assert find_photos(tmp_path) == [tmp_path / name for name in wanted]
     with pytest.raises(DataError, match="Convert it to JPEG"):
-        read_photo(tmp_path / "b.heic")
+        read_photo(tmp_path / "c.CR2")
 
 
 def test_capture_time_is_when_the_shutter_fell(tmp_path):

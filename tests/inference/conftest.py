@@ -69,7 +69,7 @@ def disc_data(tmp_path_factory):
         (dataset.root / "img_dir" / split).mkdir(parents=True, exist_ok=True)
         Image.fromarray(rgb).save(dataset.root / "img_dir" / split / f"{seed}.png")
         write_mask(dataset.root / "ann_dir" / split / f"{seed}.png", mask, CLASSES, dataset.palette)
-    dataset.save()
+    dataset.save(dataset.root)
     return dataset.root
 
 

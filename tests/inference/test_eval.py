@@ -38,11 +38,11 @@ def test_the_scores_are_those_of_predicts_masks(cli, disc_onnx, data, tmp_path):
 def test_classes_are_matched_by_name_not_by_id(disc_onnx, data):
     expected = evaluate(disc_onnx, data.root)
     swapped = replace(data, classes=("soil", "Bulb", "leaf"))
-    swapped.save()
+    swapped.save(swapped.root)
     for sample in data.samples("test"):
         write_mask(sample.mask, np.uint8([0, 2, 1])[read_mask(sample.mask)], swapped.classes, data.palette)
     assert evaluate(disc_onnx, data.root) == expected
-    replace(data, classes=("soil", "curd", "leaf")).save()
+    replace(data, classes=("soil", "curd", "leaf")).save(data.root)
     with pytest.raises(DataError, match=r"no class for curd.*--map curd="):
         evaluate(disc_onnx, data.root)
     assert evaluate(disc_onnx, data.root, mapping=["curd=bulb"]) == expected

@@ -106,7 +106,7 @@ def test_non_square_pixels_reach_the_network_square(toy, tmp_path):
 def test_a_mosaic_that_is_cut_short_leaves_no_mask(toy, tmp_path):
     path = geotiff(tmp_path / "a.tif", toy.discs((1200, 200))[0])
     path.write_bytes(path.read_bytes()[:600_000])
-    with pytest.raises(DataError, match=r"a\.tif: not a readable GeoTIFF"):
+    with pytest.raises(DataError, match=r"a\.tif: not a readable image"):
         predict("green", path, tmp_path / "out")
     assert not list((tmp_path / "out/masks").iterdir())
 
@@ -123,19 +123,21 @@ def test_writers_that_hide_a_full_disk_are_found_out(tmp_path):
     code = """if True:
         import resource, numpy as np, pytest
         from pathlib import Path
-        from mmseg_crops.errors import DataError
-        from mmseg_crops.imaging.rasters import Raster, write_raster_mask
+        from mmseg_crops.core.output_folder import OutputFolder
+        from mmseg_crops.imaging.raster_masks import Raster, write_raster_mask
         from mmseg_crops.imaging.video import write_video
         resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
         noise = np.random.default_rng(0).integers(0, 255, (600, 600, 3), np.uint8)
-        with pytest.raises(DataError, match="disk"), Raster(Path("a.tif")) as like:
-            write_raster_mask(Path("out/a.tif"), like, [(0, 0, noise[..., 0] % 3)], "abc", [(0, 0, 0)] * 3)
-        with pytest.raises(DataError, match="disk"):
-            write_video(Path("out/a.mp4"), [noise] * 3, 10)
+        pieces, palette = [(0, 0, noise[..., 0] % 3)], [(0, 0, 0)] * 3
+        with OutputFolder(Path("out")) as out, Raster(Path("a.tif")) as like:
+            with pytest.raises(OSError, match="disk.*a.tif"):
+                out.write(out.root / "a.tif", write_raster_mask, like, pieces, "abc", palette)
+            with pytest.raises(OSError, match="disk.*a.mp4"):
+                out.write(out.root / "a.mp4", write_video, [noise] * 3, 10)
     """
     done = subprocess.run([sys.executable, "-B", "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert not list((tmp_path / "out").iterdir())
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_video_gives_an_overlay_video_and_a_row_a_frame(toy, tmp_path):

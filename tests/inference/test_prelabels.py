@@ -6,6 +6,7 @@ from PIL import Image
 
 from mmseg_crops.api.predict import predict
 from mmseg_crops.api.prepare import prepare
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.data.synthetic import make_photo
 from mmseg_crops.imaging.masks import read_mask
@@ -22,7 +23,10 @@ def test_prepare_reads_prelabels_back_and_keeps_them_out_of_val_and_test(tmp_pat
             cv2.circle(mask, (128, 96), 20, 2, -1)
             mask[:30, :30] = 255
         Image.fromarray(rgb).save(tmp_path / f"{seed}.jpg")
-        write_prelabel(tmp_path / f"labelme/{seed}.json", tmp_path / f"{seed}.jpg", mask, toy.classes)
+        with OutputFolder(tmp_path) as out:
+            write_prelabel(
+                out, tmp_path / f"labelme/{seed}.json", tmp_path / f"{seed}.jpg", mask, toy.classes
+            )
         masks[str(seed)] = mask
     prepare(tmp_path / "labelme", tmp_path / "data", classes=toy.classes)
     samples = DataSet.open(tmp_path / "data").samples("train")

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import mmseg_crops
-from mmseg_crops.imaging import files
+from mmseg_crops.core import files
 
 
 def test_training_needs_no_visual_studio(monkeypatch, toy_config, toy_data, tmp_path):

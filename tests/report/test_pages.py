@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.imaging.masks import default_palette
 from mmseg_crops.imaging.overlay import overlay
 from mmseg_crops.report.charts import BOTTOM, TOP, histogram, line_chart
@@ -48,7 +49,7 @@ def prediction(tmp_path_factory):
     out = tmp_path_factory.mktemp("prediction")
     (out / "d.csv").write_text(f"plot,treatment\n1,@SUM(A1)\n2,{ATTACK}\n", encoding="utf-8")
     options = MeasureOptions(design=out / "d.csv", name_pattern=r"p(?P<plot>\d)_(?P<date>\d+)", mm_per_px=10)
-    survey = Survey(out, CLASSES, default_palette(3), options)
+    survey = Survey(OutputFolder(out), CLASSES, default_palette(3), options)
     names = [
         "=1+1 p1_20250401.jpg",
         "羽衣甘蓝 p1_20250420.jpg",
@@ -128,7 +129,7 @@ def test_pages_render_in_a_browser(kind, request, tmp_path):
 
 
 def test_the_number_of_pictures_is_capped(tmp_path):
-    survey = Survey(tmp_path, CLASSES, default_palette(3), MeasureOptions())
+    survey = Survey(OutputFolder(tmp_path), CLASSES, default_palette(3), MeasureOptions())
     for index in range(60):
         survey.add_photo(f"{index}.jpg", square(0), overlay=str(index), confidence=index / 60)
     page = Page(survey.finish().report.read_text(encoding="utf-8"))

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from mmseg_crops.api.measure import measure
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.imaging.masks import default_palette, write_mask
 from mmseg_crops.traits.options import MeasureOptions
 from mmseg_crops.traits.survey import Survey
@@ -108,8 +109,10 @@ def test_wrong_calls_write_nothing(cli, masks, tmp_path, flags, words):
 
 
 def test_surveys_resume_and_merge(tmp_path, mask, rows):
+    out = OutputFolder(tmp_path)
+
     def survey(**options):
-        return Survey(tmp_path, CLASSES, default_palette(3), MeasureOptions(**options))
+        return Survey(out, CLASSES, default_palette(3), MeasureOptions(**options))
 
     survey().add_photo("b.jpg", mask)
     survey().add_photo("a.jpg", mask, confidence=0.5, extra={"frame": 7})

@@ -3,6 +3,7 @@ import statistics
 import numpy as np
 import pytest
 
+from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.errors import DataError, UsageError
 from mmseg_crops.imaging.masks import default_palette
 from mmseg_crops.traits.dates import read_dates
@@ -32,11 +33,12 @@ def squares(*sides):
 
 
 def survey(folder, options, photos):
-    running = Survey(folder, ("background", "crop"), default_palette(2), options)
-    running.expect(list(photos), mosaics=False)
-    for name, mask in photos.items():
-        running.add_photo(name, mask)
-    running.finish(list(photos))
+    with OutputFolder(folder) as out:
+        running = Survey(out, ("background", "crop"), default_palette(2), options)
+        running.expect(list(photos), mosaics=False)
+        for name, mask in photos.items():
+            running.add_photo(name, mask)
+        running.finish(list(photos))
 
 
 def test_statistics_count_plots_not_plants_or_photos(tmp_path, design, rows):
@@ -134,7 +136,7 @@ def test_a_design_is_never_overwritten_by_a_result(tmp_path):
     (tmp_path / "plots.csv").write_text("plot,treatment\n1,N\n")
     with pytest.raises(UsageError, match="would replace it"):
         Survey(
-            tmp_path,
+            OutputFolder(tmp_path),
             ("background", "crop"),
             default_palette(2),
             MeasureOptions(design=tmp_path / "plots.csv"),

@@ -5,6 +5,8 @@ import argparse
 import statistics
 from pathlib import Path
 
+from mmseg_crops.core.files import write_json
+from mmseg_crops.core.output_folder import output_file
 from mmseg_crops.datasets.labelled_photos import samples_in
 from mmseg_crops.deploy.complexity import median_seconds
 from mmseg_crops.deploy.model_file import card_in
@@ -15,7 +17,6 @@ from mmseg_crops.engine.checkpoint_loading import read_checkpoint
 from mmseg_crops.engine.config.options import RunOptions
 from mmseg_crops.engine.config.resolve import resolve
 from mmseg_crops.errors import exit_on_mistake
-from mmseg_crops.imaging.files import write_json
 from mmseg_crops.imaging.photos import read_photo
 from mmseg_crops.inference.predictor import Predictor
 
@@ -40,7 +41,8 @@ def benchmark(args: argparse.Namespace) -> None:
         "backend": predictor.backend.name,
     }
     figures |= {"average_fps": statistics.mean(rates), "fps_variance": statistics.pvariance(rates)}
-    write_json(Path(runner.work_dir, f"fps_{runner.timestamp}.json"), figures)
+    with output_file(Path(runner.work_dir, f"fps_{runner.timestamp}.json")) as draft:
+        write_json(draft, figures)
     print(
         f"Average fps: {figures['average_fps']:.2f} img / s over {len(photos)} photos ({figures['backend']})"
     )

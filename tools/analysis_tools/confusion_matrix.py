@@ -7,6 +7,7 @@ MMSegmentation's script pairs masks with photos by their order. This pairs them 
 import argparse
 from pathlib import Path
 
+from mmseg_crops.core.output_folder import OutputFolder, file_part
 from mmseg_crops.datasets.labelled_photos import LabelledPhotos
 from mmseg_crops.engine.config.data import build_dataset
 from mmseg_crops.engine.config.options import RunOptions
@@ -35,7 +36,10 @@ def plot(args: argparse.Namespace) -> None:
             ) from error
     print(f"Rows are truth, columns are prediction: {', '.join(labelled.classes)}\n{matrix}")
     draw = scripts.names_in("analysis_tools/confusion_matrix.py")["plot_confusion_matrix"]
-    draw(matrix, labelled.classes, args.save_dir, args.show, args.title, args.color_theme)
+    picture = Path(args.save_dir, "confusion_matrix.png")
+    with OutputFolder(picture.parent, file_part(picture)) as folder, folder.scratch() as scratch:
+        draw(matrix, labelled.classes, scratch, args.show, args.title, args.color_theme)
+        folder.move_in(scratch / picture.name, picture)
 
 
 if __name__ == "__main__":

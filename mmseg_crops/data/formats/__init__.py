@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mmseg_crops.console import log
-from mmseg_crops.data.formats import coco, labelme, mask_folders, voc, yolo
+from mmseg_crops.data.formats import coco, isat, labelme, mask_folders, phenobench, voc, yolo
 from mmseg_crops.data.formats.annotation import Format, Reading
 from mmseg_crops.data.listing import listing
 from mmseg_crops.data.options import Options
@@ -14,9 +14,11 @@ from mmseg_crops.errors import DataError, UsageError
 #: Outlines come first, because masks that lie beside them were usually exported from them.
 FORMATS: dict[str, Format] = {
     "labelme": labelme,
+    "isat": isat,
     "coco": coco,
     "yolo": yolo,
     "voc": voc,
+    "phenobench": phenobench,
     "masks": mask_folders,
 }
 
@@ -27,7 +29,7 @@ def read_annotations(source: Source, options: Options, earlier: Sequence[str]) -
         raise UsageError(f"--format {options.format}: choose one of {', '.join(FORMATS)}.")
     chosen = "masks" if options.masks else options.format
     present = [chosen] if chosen else [name for name, reader in FORMATS.items() if reader.recognises(source)]
-    if "voc" in present:
+    if {"voc", "phenobench"} & set(present):
         present = [name for name in present if name != "masks"]
     if not present:
         raise _nothing_found(source, options)
@@ -50,7 +52,7 @@ def _nothing_found(source: Source, options: Options) -> DataError:
             broken.append(error)
     return DataError(
         f"{source.root}: {len(source.photos)} photos, but no annotations. "
-        "Expected LabelMe or COCO JSON, YOLO text, Pascal VOC, or a folder named masks. "
+        "Expected LabelMe, ISAT or COCO JSON, YOLO text, Pascal VOC, or a folder named masks. "
         "If the masks are elsewhere, add --masks DIR."
         + (f"\n{listing('Unreadable', broken)}" if broken else "")
     )

@@ -16,7 +16,7 @@ from mmseg_crops.data.source import PhotoIndex, Source, key
 from mmseg_crops.data.text import as_side, read_json, read_lines
 from mmseg_crops.data.workers import each
 from mmseg_crops.errors import DataError
-from mmseg_crops.imaging.photos import Shape, open_image, orientation, upright, upright_shape
+from mmseg_crops.imaging.photos import Shape, open_image, orientation, read_header, upright, upright_shape
 
 TITLE = "LabelMe JSON"
 
@@ -110,8 +110,8 @@ def _embedded(path: Path, options: Options) -> bytes:
 
 def _plainly_fits(photo: Path, shape: Shape | None) -> bool:
     try:
-        with open_image(photo) as image:
-            return orientation(image) == 1 and upright_shape(image) == shape
+        header = read_header(photo)
+        return header.turn == 1 and header.shape == shape
     except DataError:
         return False
 

@@ -19,7 +19,9 @@ from mmseg_crops.imaging.photos import Shape, open_image
 _LINE_WIDTH = 10
 _POINT_RADIUS = 5
 _POLYGONS = ("polygon", "oriented_rectangle", "rotation", "quadrilateral", "cuboid")
-_FEWEST_POINTS = dict.fromkeys(_POLYGONS, 3) | dict.fromkeys(("rectangle", "circle", "line", "linestrip"), 2)
+_FEWEST_POINTS = dict.fromkeys(_POLYGONS, 3) | dict.fromkeys(
+    ("rectangle", "circle", "ellipse", "line", "linestrip"), 2
+)
 _FEWEST_POINTS |= dict.fromkeys(("point", "points", "mask"), 1)
 
 
@@ -40,9 +42,29 @@ def parse_shape(file: Path, number: int, shape: Any) -> Region | None:
         return Region(
             label, f"shape {number}", partial(_paste, file, decode_base64(shape.get("mask"), where), points)
         )
-    if kind == "cuboid" or (kind == "rectangle" and len(points) > 2):
+    if kind == "ellipse":
+        kind, points = "polygon", _ellipse(points, shape.get("direction") or 0, where)
+    elif kind == "cuboid" or (kind == "rectangle" and len(points) > 2):
         kind, points = "polygon", cv2.convexHull(points.astype(np.float32))[:, 0].astype(float)
     return Region(label, f"shape {number}", partial(_draw, kind, points))
+
+
+def _ellipse(points: np.ndarray, turn: Any, where: str) -> np.ndarray:
+    """Return the outline of the ellipse in a box: two opposite corners and a turn in radians, or all four."""
+    centre = points.mean(0)
+    if len(points) == 2 and isinstance(turn, int | float) and math.isfinite(turn):
+        turned = np.array([[math.cos(turn), math.sin(turn)], [-math.sin(turn), math.cos(turn)]])
+        axes = np.diag(points[1] - centre) @ turned
+    elif len(points) == 4 and np.allclose(
+        np.hypot(*(points - centre).T), math.dist(points[0], centre), atol=1
+    ):
+        axes = np.array([points[1] - points[0], points[3] - points[0]]) / 2
+    else:
+        raise DataError(
+            f"{where}: this ellipse is not given by the corners of its box. Draw it as a polygon."
+        )
+    angles = np.linspace(0, 2 * math.pi, 180, endpoint=False)
+    return centre + np.column_stack([np.cos(angles), np.sin(angles)]) @ axes
 
 
 def decode_base64(text: Any, where: str) -> bytes:

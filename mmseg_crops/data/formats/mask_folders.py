@@ -64,7 +64,7 @@ def read_pairs(
             problems.append(str(error))
     if orphans:
         log.warning(listing("Masks without a photo of their name are left out", orphans))
-    reading = read_masks(list(pairs), options.naming, encoding=options.encoding, earlier=earlier)
+    reading = read_masks(pairs, options.naming, encoding=options.encoding, earlier=earlier)
     problems += reading.failures.values()
     annotations = [
         Annotation(

@@ -21,6 +21,7 @@ from mmseg_crops.imaging.photos import Shape
 
 TITLE = "YOLO segmentation text"
 _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "labels.txt")
+_KEYPOINTS = "gives boxes and keypoints, not outlines. Outline the plants, and export as YOLO segmentation."
 
 
 def recognises(source: Source) -> bool:
@@ -37,7 +38,7 @@ def read(source: Source, options: Options, earlier: Sequence[str]) -> Reading:
         names = dict(enumerate(without_background(options.naming.classes or earlier)))
     files: dict[Path, tuple[Path, list[Region]]] = {}
     listed: dict[int, str] = {}
-    problems, accounted = [], set()
+    problems, accounted, rows = [], set(), []
     for path in source.with_suffix(".txt"):
         try:
             if photo := index.find(path, [path.stem]):
@@ -51,6 +52,7 @@ def read(source: Source, options: Options, earlier: Sequence[str]) -> Reading:
                     listed[number] = options.naming.target(str(number)) or names.get(
                         number, f"class_{number}"
                     )
+                    rows.append(points)
                     regions.append(
                         Region(listed[number], f"line {line}", partial(_fill, points, f"{path}: line {line}"))
                     )
@@ -59,6 +61,8 @@ def read(source: Source, options: Options, earlier: Sequence[str]) -> Reading:
                 problems.append(f"{path}: no photo has this name. Add the photo, or remove the file.")
         except DataError as error:
             problems.append(str(error))
+    if _are_keypoints(rows):
+        raise DataError(f"{next(iter(files))}: {_KEYPOINTS}")
     found = {region.label: str(path) for path, (_, regions) in files.items() for region in regions}
     painter = Painter(found, [listed[number] for number in sorted(listed)], options, earlier)
     splits = _listed_splits(source, index, options.encoding)
@@ -85,6 +89,8 @@ def _objects(path: Path, encoding: str | None) -> list[tuple[int, int, np.ndarra
             raise DataError(f"{where} does not start with a class number. Write: class x1 y1 x2 y2 x3 y3 ...")
         if len(values) == 4:
             raise DataError(f"{where} is a box, not an outline. Outline it, and export as YOLO segmentation.")
+        if _has_visibility(values):
+            raise DataError(f"{where} {_KEYPOINTS}")
         if len(values) % 2:
             raise DataError(
                 f"{where} has an odd count of coordinates. Remove the confidence, or export it again."
@@ -99,6 +105,27 @@ def _objects(path: Path, encoding: str | None) -> list[tuple[int, int, np.ndarra
     return objects
 
 
+def _has_visibility(values: Sequence[str]) -> bool:
+    """Tell whether a box is followed by x, y and a flag of 0, 1 or 2 for each keypoint."""
+    flags = values[6::3]
+    if len(values) % 3 != 1 or not all(re.fullmatch(r"[012](\.0*)?", flag) for flag in flags):
+        return False
+    return len(values) % 2 == 1 or any(flag[0] == "2" for flag in flags)  # no outline reaches 2
+
+
+def _are_keypoints(rows: Sequence[np.ndarray]) -> bool:
+    """Tell whether lines of equal length are each a centre, a size, and points in that box.
+
+    In an outline the second pair is a corner like the others. A size mostly lies somewhere else.
+    """
+    if len({len(row) for row in rows}) != 1:
+        return False
+    pairs = np.array(rows)
+    inside = (np.abs(pairs - pairs[:, :1]) <= 0.6 * pairs[:, 1:2]).all(2)
+    unlabelled = (pairs == 0).all(2)
+    return bool((inside | unlabelled)[:, 2:].all() and inside[:, 1].mean() < 0.5)
+
+
 def _fill(points: np.ndarray, where: str, shape: Shape) -> Patch:
     return polygon_patch([points * shape[::-1]], where, shape)
 
@@ -108,6 +135,8 @@ def _names(source: Source, encoding: str | None) -> tuple[dict[int, str], Path |
         try:
             # Every value stays text, so that a class may be called "no" or "1.10".
             content = yaml.load(read_text(path, encoding), yaml.BaseLoader)
+            if isinstance(content, dict) and "kpt_shape" in content:
+                raise DataError(f"{path}: has kpt_shape, so this set {_KEYPOINTS}")
             names = content.get("names") if isinstance(content, dict) else None
             if names:
                 if isinstance(names, str):

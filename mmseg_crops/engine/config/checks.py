@@ -10,12 +10,12 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from mmseg import registry
 
+from mmseg_crops.data.dataset import SPLITS
 from mmseg_crops.deploy.description import describe, foreign_modules
 from mmseg_crops.deploy.pipeline import type_of
 from mmseg_crops.engine.config.keys import Written, dicts_in, differences, value_at
 from mmseg_crops.errors import UsageError, first_line
 
-SPLITS = ("train", "val", "test")
 #: The top-level keys that something reads. Any other is a variable of the config's file.
 RUNNER_KEYS = frozenset(
     [f"{split}_{part}" for split in SPLITS for part in ("dataloader", "cfg")]

@@ -10,11 +10,12 @@ from mmseg.registry import DATASETS
 
 from mmseg_crops.console import log
 from mmseg_crops.data.check import require_trainable
+from mmseg_crops.data.dataset import SPLITS
 from mmseg_crops.data.listing import listing
 from mmseg_crops.datasets import CropDataset
 from mmseg_crops.datasets.labelled_photos import LabelledPhotos, inner_datasets, samples_in
 from mmseg_crops.deploy.pipeline import type_of
-from mmseg_crops.engine.config.checks import SPLITS, dataset_keys, refusing
+from mmseg_crops.engine.config.checks import dataset_keys, refusing
 from mmseg_crops.engine.config.keys import Written, dicts_in, set_at, value_at
 from mmseg_crops.errors import DataError, UsageError
 

@@ -1,0 +1,82 @@
+"""Masks without names whose values could mean two things. They are refused, with the flags that settle it."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from mmseg_crops.data.labels import BACKGROUND, IGNORED, Naming, fold, without_background
+from mmseg_crops.data.mask_files import Tone, as_colour, tone_name
+from mmseg_crops.data.tone_meanings import Use, announce, mapped, meanings
+from mmseg_crops.errors import DataError
+
+#: So many unnamed values are more often leaves or plants than classes.
+_MANY = 5
+#: By how much the mean excess green of the photos must differ under two values to tell which is the plant.
+_GREENER = 0.03
+
+#: Gives the mean excess green of the photos under each tone, as far as there are photos.
+Greenness = Callable[[], Mapping[Tone, float]]
+
+
+def name_tones(
+    uses: Mapping[Tone, Use],
+    by_file: Sequence[Collection[Tone]],
+    naming: Naming,
+    earlier: Sequence[str] = (),
+    greenness: Greenness = dict,
+) -> dict[Tone, str]:
+    """Name the class of every tone of a set, unless that is ambiguous. ``by_file`` has each mask's tones."""
+    unnamed = not (naming.classes or earlier)
+    # Stray values and smoothed edges have messages of their own, but large ids would be taken for those.
+    if unnamed and all(isinstance(tone, int) for tone in uses) and 255 not in uses:
+        _refuse_instances(uses, by_file, naming)
+    found = meanings(uses, naming, earlier)
+    if unnamed:
+        _refuse_instances(uses, by_file, naming)
+    _refuse_inverted(found, uses, naming, greenness)
+    announce(found, naming)
+    return found
+
+
+def _refuse_instances(uses: Mapping[Tone, Use], by_file: Sequence[Collection[Tone]], naming: Naming) -> None:
+    """Refuse values that may number the leaves or plants of each mask."""
+    ground = {tone for tone in uses if as_colour(tone) in ((0, 0, 0), (255, 255, 255))}
+    free = [tone for tone in uses if tone not in ground and not mapped(tone, naming)]
+    if len(free) < 3:
+        return
+    painted = [set(tones) - ground for tones in by_file]
+    counts_up = all(own == set(range(1, len(own) + 1)) for own in painted)
+    if len(free) >= _MANY or (counts_up and len({len(own) for own in painted if own}) > 1):
+        kept = "".join(
+            f"--map {tone_name(tone)}={'background' if tone == min(ground, key=as_colour) else 'ignore'} "
+            for tone in sorted(ground, key=as_colour)
+        )
+        raise DataError(
+            f"{uses[free[-1]].file}: the masks hold {len(free)} values without names, which may be one for "
+            f'each leaf or plant. If so, add {kept}--map "*=plant". If they are classes, name them with '
+            "--classes, or with a --map for each."
+        )
+
+
+def _refuse_inverted(
+    found: Mapping[Tone, str], uses: Mapping[Tone, Use], naming: Naming, greenness: Greenness
+) -> None:
+    """Refuse two tones of which the one that was taken for the background may be the plants."""
+    tones = sorted((tone for tone in found if found[tone] != IGNORED), key=as_colour)
+    ground = [tone for tone in tones if fold(found[tone]) == BACKGROUND]
+    named_first = len(naming.classes) > 1 and len(without_background(naming.classes)) == len(naming.classes)
+    if len(tones) < 2 or len(ground) != 1 or named_first or any(mapped(tone, naming) for tone in tones):
+        return
+    soil = ground[0]
+    plant = max((tone for tone in tones if tone != soil), key=lambda tone: uses[tone].pixels)
+    share = uses[plant].pixels / sum(use.pixels for use in uses.values())
+    white = as_colour(plant) == (255, 255, 255) or uses[plant].one_bit
+    green = greenness() if len(tones) == 2 else {}
+    lead = green[plant] - green[soil] if plant in green and soil in green else 0.0
+    if lead < -_GREENER or (lead < _GREENER and white and share > 0.5):
+        a, b, name = tone_name(soil), tone_name(plant), found[plant]
+        cause = (
+            f"the photos are greener under {a}" if lead < -_GREENER else f"{share:.0%} of the pixels are {b}"
+        )
+        raise DataError(
+            f"{uses[plant].file}: {cause}, so the masks may be inverted. If {a} marks the plants, add "
+            f'--map "{a}={name}" --map "{b}=background". If {b} does, add --map "{b}={name}".'
+        )

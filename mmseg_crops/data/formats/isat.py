@@ -1,0 +1,70 @@
+"""ISAT's JSON: one file a photo, with polygons in layers."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path, PureWindowsPath
+
+from mmseg_crops.data.formats.annotation import Annotation, Reading, mentions
+from mmseg_crops.data.formats.labelme_shapes import parse_shape
+from mmseg_crops.data.formats.regions import Painter, Region
+from mmseg_crops.data.options import Options
+from mmseg_crops.data.source import PhotoIndex, Source, key
+from mmseg_crops.data.text import as_side, read_json
+from mmseg_crops.data.workers import each
+from mmseg_crops.errors import DataError
+from mmseg_crops.imaging.photos import Shape
+
+TITLE = "ISAT JSON"
+
+
+def recognises(source: Source) -> bool:
+    """Look for a JSON file that names the tool, and has its objects."""
+    return any(mentions(path, "ISAT", "objects") for path in source.with_suffix(".json"))
+
+
+def read(source: Source, options: Options, earlier: Sequence[str]) -> Reading:
+    """Read every JSON file."""
+    job = partial(_read, PhotoIndex(source, source.photos), options.encoding)
+    files, problems, broken = {}, [], set()
+    for path, file in each(job, source.with_suffix(".json"), "Reading labels"):
+        if isinstance(file, DataError):
+            problems.append(str(file))
+            broken.add(key(path.stem))
+        elif file:
+            files[path] = file
+    found = {region.label: str(path) for path in reversed(files) for region in files[path][2]}
+    painter = Painter(found, (), options, earlier)
+    annotations = [
+        Annotation(
+            path, photo, partial(painter.paint, path, regions), shape, split=source.split_of(photo, path)
+        )
+        for path, (photo, shape, regions) in files.items()
+    ]
+    accounted = {photo for photo in source.photos if key(photo.stem) in broken}
+    return Reading(painter.classes.names, annotations, problems, accounted)
+
+
+def _read(
+    index: PhotoIndex, encoding: str | None, path: Path
+) -> tuple[Path, Shape | None, list[Region]] | None:
+    content, photo = read_json(path, encoding), index.find(path, [path.stem])
+    info, objects = (content.get(name) if isinstance(content, dict) else None for name in ("info", "objects"))
+    if not (
+        isinstance(info, dict) and isinstance(objects, list) and all(isinstance(o, dict) for o in objects)
+    ):
+        if photo:
+            raise DataError(
+                f"{path}: named like a photo, but not an ISAT file. Save it again, or move it away."
+            )
+        return None
+    name = PureWindowsPath(str(info.get("name", ""))).name
+    if not (photo := photo or index.find(path, [name])):
+        raise DataError(f"{path}: its photo {name!r:.200} was not found. Put it beside this file.")
+    sides = info.get("height"), info.get("width")
+    shape = (as_side(sides[0], str(path)), as_side(sides[1], str(path))) if all(sides) else None
+    try:
+        layers = sorted(enumerate(objects, 1), key=lambda entry: float(entry[1].get("layer", entry[0])))
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{path}: a layer is no number. Save the file again in ISAT.") from error
+    shapes = ((n, {"label": own.get("category"), "points": own.get("segmentation")}) for n, own in layers)
+    return photo, shape, [region for n, outline in shapes if (region := parse_shape(path, n, outline))]

@@ -25,7 +25,9 @@ MOSAIC_SIDE = 8000
 
 def seconds(python, work, *words):
     shutil.rmtree(work / "out", ignore_errors=True)
-    return run(python, work, "-P", "-m", "mmseg_crops", "predict", "seedling", *words, "--out", work / "out")[1]
+    return run(python, work, "-P", "-m", "mmseg_crops", "predict", "seedling", *words, "--out", work / "out")[
+        1
+    ]
 
 
 def compared(other, work, words, pairs):

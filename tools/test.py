@@ -63,7 +63,7 @@ def test(args: argparse.Namespace) -> None:
     for scores in (hook.tested for hook in runner.hooks if getattr(hook, "tested", None)):
         log.info("%s", as_text(scores))
         path = Path(runner.work_dir, "test_metrics.json")
-        with OutputFolder(path.parent, file_part(path)) as folder:
+        with OutputFolder(path.parent, file_part(path, "scores")) as folder:
             folder.adopt([path] if folder.is_new else [])
             folder.write(path, write_json, scores)
 

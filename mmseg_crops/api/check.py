@@ -29,7 +29,7 @@ def check(data: str | Path, *, sheet: str | Path | None = None, scenes: bool = T
     for problem in findings.problems:
         log.warning(f"{'Error' if problem.fatal or problem.leak else 'Warning'}: {problem.message}")
     try:
-        with OutputFolder(path.parent, file_part(path)) as folder:
+        with OutputFolder(path.parent, file_part(path, "sheet")) as folder:
             if not sheet and not any((dataset.root / HIDDEN).glob("*.jsonl")):
                 folder.adopt([path])  # the data set is from before the manifest
             with folder.writing(path) as draft:

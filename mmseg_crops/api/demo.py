@@ -21,7 +21,7 @@ def demo(out: str | Path = "demo", *, minutes: float = 1.0, overwrite: bool = Fa
     labelled, field, data, run, results = parts = [
         out / n for n in ("labelled", "field", "data", "run", "results")
     ]
-    with OutputFolder(out, file_part(note := out / _NOTE)) as folder:
+    with OutputFolder(out, file_part(note := out / _NOTE, "demo")) as folder:
         if taken := [part for part in parts if part.exists()]:
             if folder.state(note) is not State.OURS:  # a real run's model and results are ours too
                 raise UsageError(

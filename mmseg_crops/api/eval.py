@@ -70,7 +70,7 @@ def evaluate(
 
 
 def _draft(target: str | Path | None) -> AbstractContextManager[Path | None]:
-    return nullcontext() if target is None else output_file(Path(target))
+    return nullcontext() if target is None else output_file(Path(target), "scores")
 
 
 def _worst_photo(scorer: Scorer, sample: Sample, score: float) -> Any:

@@ -74,7 +74,7 @@ def export(
 
     loss = None
     try:
-        with output_file(out) as draft:
+        with output_file(out, "model") as draft:
             graph = conversion.convert(network, card)
             graph.save(draft)
             shape = graph.fixed_shape or card.scale.working_shape

@@ -16,7 +16,7 @@ def marker(out: str | Path = "marker.pdf", *, size: float = 80, overwrite: bool 
     if out.exists() and not overwrite:
         raise UsageError(f"{out} exists. Choose another name, or pass --overwrite.")
     page, dpi = marker_sheet(size)
-    with output_file(out) as draft:
+    with output_file(out, "marker") as draft:
         page.save(draft, dpi=(dpi, dpi), title=f"Scale marker, {size:g} mm")
     log.info(f"Print {out} at 100%, lay it beside the plants, and measure with --marker {size:g}")
     return out

@@ -246,15 +246,15 @@ class OutputFolder:
             self._cleaned.add(folder)
 
 
-def file_part(path: Path) -> str:
-    """Name the part of a command that writes one file, and owns no other in its folder."""
-    return f"file-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}"
+def file_part(path: Path, kind: str) -> str:
+    """Name the part of a command that writes one file. It replaces only an earlier file of that ``kind``."""
+    return f"file-{kind}-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}"
 
 
 @contextmanager
-def output_file(path: Path) -> Iterator[Path]:
+def output_file(path: Path, kind: str) -> Iterator[Path]:
     """Yield the draft of a single file. One that may not be replaced is refused at once."""
-    with OutputFolder(path.parent, file_part(path)) as folder:
+    with OutputFolder(path.parent, file_part(path, kind)) as folder:
         folder.require_free([path])
         with folder.writing(path) as draft:
             yield draft

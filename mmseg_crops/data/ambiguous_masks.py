@@ -9,8 +9,8 @@ from mmseg_crops.errors import DataError
 
 #: So many unnamed values are more often leaves or plants than classes.
 _MANY = 5
-#: By how much the mean excess green of the photos must differ under two values to tell which is the plant.
-_GREENER = 0.03
+#: The mean excess green of vegetation is over the first, and over that of the ground by the second.
+_GREEN, _GREENER = 0.08, 0.03
 
 #: Gives the mean excess green of the photos under each tone, as far as there are photos.
 Greenness = Callable[[], Mapping[Tone, float]]
@@ -70,11 +70,16 @@ def _refuse_inverted(
     share = uses[plant].pixels / sum(use.pixels for use in uses.values())
     white = as_colour(plant) == (255, 255, 255) or uses[plant].one_bit
     green = greenness() if len(tones) == 2 else {}
-    lead = green[plant] - green[soil] if plant in green and soil in green else 0.0
-    if lead < -_GREENER or (lead < _GREENER and white and share > 0.5):
+
+    def greener(a: Tone, b: Tone) -> bool:
+        return a in green and b in green and green[a] > max(_GREEN, green[b] + _GREENER)
+
+    if greener(soil, plant) or (white and share > 0.5 and not greener(plant, soil)):
         a, b, name = tone_name(soil), tone_name(plant), found[plant]
         cause = (
-            f"the photos are greener under {a}" if lead < -_GREENER else f"{share:.0%} of the pixels are {b}"
+            f"the photos are greener under {a}"
+            if greener(soil, plant)
+            else f"{share:.0%} of the pixels are {b}"
         )
         raise DataError(
             f"{uses[plant].file}: {cause}, so the masks may be inverted. If {a} marks the plants, add "

@@ -25,6 +25,7 @@ from mmseg_crops.engine.predicted_masks import saving_through_drafts
 from mmseg_crops.engine.progress_hook import ProgressHook
 from mmseg_crops.engine.tuning import explained_step_failures, in_plain_layout, tune
 from mmseg_crops.errors import DataError
+from mmseg_crops.models.shortcuts import restore_convs
 from mmseg_crops.upstream import distributed
 from mmseg_crops.upstream.default_device import running_on
 
@@ -110,6 +111,8 @@ class CropRunner(Runner):
         return super().wrap_model(model_wrapper_cfg, model)
 
     def _init_model_weights(self) -> None:
+        if self.cfg.get("efficient_conv_bn_eval"):  # upstream applies it next
+            restore_convs(self.model)
         try:
             with in_plain_layout(self.model):
                 super()._init_model_weights()

@@ -196,7 +196,7 @@ class Session:
 
     NAMES = (
         "plots.csv images.csv report.html plants.geojson masks/p1.png masks/p2.png overlays/p1.jpg "
-        "labelme/p1.json labelme/p2.png img_dir/train/p1.png ann_dir/val/x.png dataset.json model.pth "
+        "labelme/p1.json labelme/p2.png img_dir/train/p1.png ann_dir/val/p2.png dataset.json model.pth "
         "metrics.json toy.py contact_sheet.jpg scores.json marker.png records/a.record notes.txt"
     )
     #: The folder's own bookkeeping moves to a backup if it is edited. All else stays where it is.

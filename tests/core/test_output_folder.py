@@ -101,10 +101,10 @@ def test_a_kill_around_the_rename_leaves_a_whole_file_that_is_ours(python, tmp_p
 
 def test_a_command_that_writes_one_file_owns_no_other(tmp_path):
     others = write(tmp_path, "metrics.json", "of a training run")
-    with pytest.raises(UsageError), output_file(others):
+    with pytest.raises(UsageError), output_file(others, "scores"):
         pass
     for text in ("first", "second"):
-        with output_file(tmp_path / "scores.json") as draft:
+        with output_file(tmp_path / "scores.json", "scores") as draft:
             draft.write_text(text)
     assert [path.read_text() for path in (others, tmp_path / "scores.json")] == [
         "of a training run",
@@ -117,6 +117,6 @@ def test_a_damaged_manifest_loses_nothing_and_an_unused_folder_goes(tmp_path):
     (tmp_path / HIDDEN / "all.jsonl").write_bytes(b'\xff\n[1]\n{"a": 2}\n["../b", "0"]\n["a", "12')
     with OutputFolder(tmp_path) as folder:
         assert folder.state(path) is State.FOREIGN
-    with OutputFolder(tmp_path / "new/deeper", file_part(path)):
+    with OutputFolder(tmp_path / "new/deeper", file_part(path, "scores")):
         pass
     assert not (tmp_path / "new").exists()

@@ -191,10 +191,10 @@ def test_bad_files_are_listed_and_the_rest_finish(folder):
     for stem in ("good", "cut"):
         folder.pair(stem)
     folder.pair("small", folder.ids(1, shape=(24, 32)))
-    folder.path("images/phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    folder.path("images/camera.NEF").write_bytes(b"\0\0\0\x18ftypheic")
     folder.path("images/cut.jpg").write_bytes(folder.path("images/cut.jpg").read_bytes()[:-900])
     text = folder.prepare(code=1)
-    assert "phone.HEIC: HEIC photos cannot be read. Convert" in text and "cut.jpg: not a readable" in text
+    assert "camera.NEF: NEF photos cannot be read. Convert" in text and "cut.jpg: not a readable" in text
     assert "small.png: its labels are 32×24" in text and "small.jpg is 64×48" in text
     assert list(folder.splits) == ["good"]
 

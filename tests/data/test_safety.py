@@ -35,7 +35,7 @@ def test_a_kill_leaves_nothing_that_looks_finished(folder, cli):
     kill(folder, 4, ".draft")
     assert not list(folder.data.rglob("dataset.json")) and cli("check", folder.data).code == 1
     folder.prepare()
-    assert len(folder.splits) == 5 and not list(folder.data.glob(".*"))
+    assert len(folder.splits) == 5 and list(folder.data.glob(".*")) == [folder.data / ".mmseg_crops"]
 
 
 def test_a_kill_during_the_swap_loses_no_split(made):

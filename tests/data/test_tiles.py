@@ -24,7 +24,7 @@ def test_tiles_keep_their_pixels_and_their_scale_reaches_the_data_set(folder, cl
     rgb, alpha = folder.ground("field", (128, 192)), np.full((128, 192), 255, np.uint8)
     alpha[:64, :70] = 0
     assert cli("tiles", mosaic(tmp_path / "f.tif", rgb, alpha), folder.src, "--size", 64).code == 0
-    assert len(list(folder.src.iterdir())) == 5
+    assert len(list(folder.src.glob("[!.]*"))) == 5
     assert np.array_equal(Image.open(folder.src / "f_y000064_x000128.png"), rgb[64:, 128:])
     folder.labelme("f_y000000_x000064", folder.box("crop"), photo=False, imageHeight=64)
     folder.prepare()
@@ -41,7 +41,7 @@ def test_a_larger_count_adds_tiles_and_labelled_ones_are_never_replaced(folder, 
     path = mosaic(tmp_path / "f.tif", folder.ground("f", (128, 192)))
     for count in (2, 5):
         assert cli("tiles", path, folder.src, "--size", 32, "--count", count).code == 0
-        assert len(list(folder.src.iterdir())) == count
+        assert len(list(folder.src.glob("[!.]*"))) == count
     folder.path("f_y000000_x000000.json").write_text("{}")
     cli("tiles", path, folder.src, "--size", 32)
     assert cli("tiles", path, folder.src, "--size", 64, "--overwrite").code == 2

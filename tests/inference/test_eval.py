@@ -66,5 +66,5 @@ def test_a_broken_sample_gives_no_score(data):
 
 def test_scores_never_replace_other_files(disc_onnx, data):
     for precious in (disc_onnx, data.root / "dataset.json"):
-        with pytest.raises(UsageError, match="holds no scores"):
+        with pytest.raises(UsageError, match="never replaced"):
             evaluate("green", data.root, json=precious)

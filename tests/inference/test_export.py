@@ -10,6 +10,7 @@ from PIL import Image
 
 from mmseg_crops.api.export import export
 from mmseg_crops.api.load import load
+from mmseg_crops.core.output_folder import output_file
 from mmseg_crops.deploy import conversion, exact_equals, int8, tracing
 from mmseg_crops.deploy.model_file import load_model_file
 from mmseg_crops.deploy.network import pixel_logits
@@ -90,7 +91,7 @@ def test_pooling_has_pytorchs_own_bins(shape, bins):
 
 
 def test_the_file_is_one_and_describes_itself(disc_onnx):
-    assert list(disc_onnx.parent.iterdir()) == [disc_onnx]
+    assert list(disc_onnx.parent.glob("[!.]*")) == [disc_onnx]
     onnx.checker.check_model(disc_onnx, full_check=True)
     session = onnxruntime.InferenceSession(disc_onnx)
     assert [(v.name, v.type, v.shape) for v in session.get_inputs() + session.get_outputs()] == [
@@ -134,10 +135,11 @@ def test_a_file_that_disagrees_is_not_kept(disc_model, tmp_path, monkeypatch):
             return tracing.trace(model, *rest)
 
     monkeypatch.setattr(conversion, "trace", trace_with_a_fault)
-    (tmp_path / "model.onnx").write_bytes(b"earlier")
+    with output_file(tmp_path / "model.onnx", "model") as draft:
+        draft.write_bytes(b"earlier")
     with pytest.raises(DataError, match="logits differ"):
         export(disc_model, tmp_path / "model.onnx", overwrite=True)
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]
+    assert [path.read_bytes() for path in tmp_path.glob("*.onnx")] == [b"earlier"]
 
 
 def test_int8_runs_in_both_runtimes(cli, disc_model, disc_data, toy, tmp_path):

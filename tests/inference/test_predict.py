@@ -117,7 +117,7 @@ def test_a_stopped_run_resumes(photos, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Campaign, "run", stop_at_day2)
         predict("green", photos, tmp_path / "out")
-    (tmp_path / "out/masks/.draft-0123.png").touch()  # as after a kill
+    (tmp_path / "out/masks/.draft-0123456789ab-all.png").touch()  # as after a kill
     assert predict("green", photos, tmp_path / "out").segmented == 2
     assert len(files(tmp_path / "out/masks")) == 5
     predict("green", photos, tmp_path / "fresh")

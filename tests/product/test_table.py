@@ -78,4 +78,4 @@ def test_pairing_shows_a_small_steady_gain_but_not_a_lucky_scene():
 def test_names_stay_text():
     table = [{"config": "a|b_<c>%", "IoU": 0.5}]
     assert r"| a\|b_\<c\>% | 0.500 |" in markdown(table, "")
-    assert r"a|b\_<c>\% & 0.500 \\" in latex(table, "")
+    assert r"a\textbar{}b\_\textless{}c\textgreater{}\% & 0.500 \\" in latex(table, "")

@@ -41,7 +41,7 @@ def benchmark(args: argparse.Namespace) -> None:
         "backend": predictor.backend.name,
     }
     figures |= {"average_fps": statistics.mean(rates), "fps_variance": statistics.pvariance(rates)}
-    with output_file(Path(runner.work_dir, f"fps_{runner.timestamp}.json")) as draft:
+    with output_file(Path(runner.work_dir, f"fps_{runner.timestamp}.json"), "speed") as draft:
         write_json(draft, figures)
     print(
         f"Average fps: {figures['average_fps']:.2f} img / s over {len(photos)} photos ({figures['backend']})"

@@ -37,7 +37,7 @@ def plot(args: argparse.Namespace) -> None:
     print(f"Rows are truth, columns are prediction: {', '.join(labelled.classes)}\n{matrix}")
     draw = scripts.names_in("analysis_tools/confusion_matrix.py")["plot_confusion_matrix"]
     picture = Path(args.save_dir, "confusion_matrix.png")
-    with OutputFolder(picture.parent, file_part(picture)) as folder, folder.scratch() as scratch:
+    with OutputFolder(picture.parent, file_part(picture, "plot")) as folder, folder.scratch() as scratch:
         draw(matrix, labelled.classes, scratch, args.show, args.title, args.color_theme)
         folder.move_in(scratch / picture.name, picture)
 

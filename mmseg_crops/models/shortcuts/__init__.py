@@ -25,3 +25,10 @@ def take_shortcuts(model: nn.Module) -> None:
             module.__class__ = DepthwiseConv2d
         elif type(module) is NMF2D:
             module.__class__ = RepeatableNMF2D
+
+
+def restore_convs(model: nn.Module) -> None:
+    """Give the convs PyTorch's own class again, for code that traces a model and knows no other."""
+    for module in model.modules():
+        if type(module) in (WinogradConv2d, DepthwiseConv2d):
+            module.__class__ = nn.Conv2d

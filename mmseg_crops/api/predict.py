@@ -233,7 +233,7 @@ def _report_prelabels(campaign: Campaign, done: Sequence[Receipt], in_order_of_d
     if len(photos) < len(done):
         log.warning("Only photos get pre-labels. Cut a GeoTIFF into photos with `mmseg-crops tiles`.")
     for path in campaign.corrected:
-        log.info("%s has been edited, so it is left as it is.", path)
+        log.info("%s may have been edited, so it is left as it is.", path)
     if photos and in_order_of_doubt:
         lines = [f"{r.facts['confidence']:.3f}  {r.stem}.json" for r in photos]
         path = campaign.folder.root / _LEAST_SURE

@@ -15,6 +15,7 @@ from mmseg_crops.errors import DataError
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".mpg", ".mpeg", ".wmv"})
 #: How far to look for frames behind one that cannot be decoded.
 _FRAMES_PAST_DAMAGE = 300
+_MATROSKA_PARTS = (b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67")
 
 
 class Video:
@@ -57,19 +58,27 @@ class Video:
             raise DataError(f"{self.path}: breaks off after {count} of {self.length} frames. Copy it again.")
 
     def _is_trimmed(self) -> bool:
-        """Trimming an MP4 or MOV without encoding it again only hides frames, and the header counts them."""
+        """Trimming without encoding again hides or drops frames that the header still counts."""
         if any(self._capture.grab() for _ in range(_FRAMES_PAST_DAMAGE)):
             return False
         with self.path.open("rb") as file:
             size, end = file.seek(0, os.SEEK_END), 0
-            while end + 8 <= size:  # the file is whole if its boxes end where it does
-                file.seek(end)
-                length = int.from_bytes((head := file.read(16))[:4])
-                length = int.from_bytes(head[8:]) if length == 1 else length
-                if length < 8 or not head[4:8].isalnum():
-                    break
+            while end < size and file.seek(end) == end and (length := _chunk_length(file.read(16))):
                 end += length
-        return end == size
+        return end == size  # it was not cut short
+
+
+def _chunk_length(head: bytes) -> int:
+    """Return the length that a top-level part of an AVI, Matroska or MP4 file declares; 0 for other bytes."""
+    if len(head) < 8:
+        return 0
+    if head.startswith(b"RIFF"):
+        return 8 + int.from_bytes(head[4:8], "little")
+    if head.startswith(_MATROSKA_PARTS):
+        width = 9 - head[4].bit_length()  # the number's leading zeros say how many bytes it has
+        return 4 + width + int.from_bytes(head[4 : 4 + width]) % (1 << 7 * width)
+    length = int.from_bytes(head[:4])
+    return 0 if not head[4:8].isalnum() else int.from_bytes(head[8:]) if length == 1 else length
 
 
 def write_video(draft: Path, frames: Iterable[np.ndarray], rate: float) -> None:

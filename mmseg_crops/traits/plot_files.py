@@ -1,8 +1,11 @@
 """Plot outlines and their fields, from GeoJSON, a Shapefile or a GeoPackage."""
 
+import json
 import re
 import warnings
+import zipfile
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +13,13 @@ import numpy as np
 import pyogrio
 import pyproj
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 
 from mmseg_crops.errors import DataError, first_line
 from mmseg_crops.traits.spreadsheet import as_text
 
 MOST_PLOTS = 100_000
 _LARGEST_FILE = 200 << 20
-#: How each format starts. GDAL would also follow a file that only points at others, or at a server.
-_STARTS = {".shp": b"\0\0\x27\x0a", ".gpkg": b"SQLite format 3"}
+_GEOPACKAGE_START = b"SQLite format 3"
 
 
 @dataclass(frozen=True)
@@ -36,16 +37,15 @@ def read_shapes(path: Path, encoding: str | None) -> Shapes:
         raise DataError(
             f"{path}: over {_LARGEST_FILE >> 20} MB, too large for plots. Check that it is the right file."
         )
-    with path.open("rb") as file:
-        start = file.read(16)
-    suffix = path.suffix.lower()
-    is_json = suffix not in _STARTS or not start.startswith(_STARTS[suffix])
-    # As bytes, since pyogrio takes a "!" in a path for the inside of an archive.
-    source = path.read_bytes() if is_json or suffix == ".gpkg" else str(path.absolute())
+    suffix, named_crs = path.suffix.lower(), None
     try:
+        # GDAL gets only bytes of a known format, since it follows files that point at others or at servers.
+        if suffix == ".shp":
+            source = _zipped_shapefile(path)
+        elif not (source := path.read_bytes()).startswith(_GEOPACKAGE_START):
+            source, named_crs = _without_crs(source)
+        is_json = source.startswith(b"{")
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # GDAL's, of what it repairs
-            if is_json and not path.read_bytes().lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-                raise DataSourceError("it is another kind of file, or not in UTF-8")
             meta, ids, geometries, columns = pyogrio.raw.read(
                 source,
                 layer=_polygon_layer(path, source),
@@ -58,7 +58,11 @@ def read_shapes(path: Path, encoding: str | None) -> Shapes:
         outlines = shapely.from_wkb([] if geometries is None else geometries, on_invalid="fix")
         if not np.isfinite(shapely.get_coordinates(outlines)).all():
             raise ValueError("a coordinate is not finite")
-    except (DataSourceError, DataLayerError, ValueError, shapely.errors.ShapelyError) as error:
+        if is_json and (damaged := np.flatnonzero(shapely.is_missing(outlines))).size:
+            raise ValueError(f"shape {damaged[0] + 1} is damaged")  # GDAL would only leave it out
+        crs = named_crs if is_json else meta["crs"]  # GDAL would take GeoJSON without one for degrees
+        crs = pyproj.CRS.from_user_input(crs) if crs else None
+    except (RuntimeError, ValueError, shapely.errors.ShapelyError) as error:
         raise DataError(
             f"{path}: not readable as plots ({first_line(error)}). Export the plots' layer as GeoJSON, as a "
             "GeoPackage, or as a Shapefile with its .shx, .dbf and .prj beside it."
@@ -71,13 +75,43 @@ def read_shapes(path: Path, encoding: str | None) -> Shapes:
     if is_json and "id" not in named and not np.array_equal(ids, np.arange(len(ids))):
         named["id"] = ids  # a feature's own number, where GDAL did not just count them
     fields = {name: [as_text(value) for value in column[drawn].tolist()] for name, column in named.items()}
-    # GDAL takes GeoJSON that names no CRS to be in degrees, which is often not so.
-    crs = None if is_json and meta["crs"] in ("EPSG:4326", "EPSG:4979") else meta["crs"]
-    return Shapes(outlines[drawn], fields, pyproj.CRS.from_user_input(crs) if crs else None)
+    return Shapes(outlines[drawn], fields, crs)
 
 
-def _polygon_layer(path: Path, source: str | bytes) -> str | None:
-    if path.suffix.lower() != ".gpkg":
+def _zipped_shapefile(path: Path) -> bytes:
+    parts = {p.suffix.lower(): p for p in path.parent.iterdir() if p.stem == path.stem}
+    if missing := [suffix for suffix in (".shx", ".dbf") if suffix not in parts]:
+        raise ValueError(f"its {missing[0]} is missing")
+    with zipfile.ZipFile(buffer := BytesIO(), "w", strict_timestamps=False) as archive:
+        for suffix in parts.keys() & {".shp", ".shx", ".dbf", ".prj", ".cpg"}:
+            archive.write(parts[suffix], f"plots{suffix}")
+    return buffer.getvalue()
+
+
+def _without_crs(geojson: bytes) -> tuple[bytes, Any]:
+    """Return GeoJSON without its ``crs``, which may be a link, and the name that this gave."""
+    names = [None]
+
+    def take_crs(part: dict[str, Any]) -> dict[str, Any]:
+        for key in [key for key in part if key.lower() == "crs" and isinstance(part[key], dict)]:
+            named = part.pop(key).get("properties")
+            if not (isinstance(named, dict) and (name := named.get("name") or named.get("code"))):
+                raise ValueError("its crs has no name, such as EPSG:32632")
+            names.append(name)
+        return part
+
+    content = json.loads(geojson, object_hook=take_crs)
+    if not isinstance(content, dict) or content.get("type") not in ("Feature", "FeatureCollection"):
+        raise ValueError("it holds no features")
+    features = [content] if content["type"] == "Feature" else content.get("features")
+    if not (isinstance(features, list) and all(isinstance(feature, dict) for feature in features)):
+        raise ValueError("its features are no list of shapes")
+    features = [feature | {"type": "Feature"} for feature in features if feature.get("geometry")]
+    return json.dumps({"type": "FeatureCollection", "features": features}).encode(), names[-1]
+
+
+def _polygon_layer(path: Path, source: bytes) -> str | None:
+    if not source.startswith(_GEOPACKAGE_START):
         return None
     layers = [
         name for name, kind in pyogrio.list_layers(source) if kind and not re.search("Point|Line", kind)

@@ -226,3 +226,23 @@ def test_a_trimmed_video_gives_its_playable_frames_and_one_cut_short_is_named():
     Path("b.mp4").write_bytes(content + struct.pack(">I4s", 5000, b"mdat"))
     with Video(Path("b.mp4")) as video, pytest.raises(DataError, match="breaks off"):
         list(video.frames())
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv"])
+def test_a_whole_file_is_believed_over_the_length_in_its_header(name):
+    write_video(Path(name), [generated()] * 20, 10)
+    with Video(Path(name)) as video:
+        video.length = 100  # as `ffmpeg -c copy` leaves it
+        assert len(list(video.frames())) == 20
+    Path(name).write_bytes((content := Path(name).read_bytes())[: len(content) // 3])
+    with Video(Path(name)) as video, pytest.raises(DataError, match="breaks off"):
+        list(video.frames())
+
+
+def test_linear_reflectance_gives_the_cover_of_its_rendering(public_data):
+    rgb = read_photo(public_data / "formats/ortho/soy_plots.tif") / 255
+    linear = np.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
+    found = rows(
+        tiff("linear.tif", np.float32(linear / 4), **MAP), public_data / "formats/ortho/soy_plots.tif"
+    )
+    assert np.ptp([float(row["plant_cover"]) for row in found.values()]) < 0.01

@@ -165,7 +165,7 @@ def test_plot_id_picks_the_field(field, tmp_path, rows):
 )
 def test_bad_plot_files_are_named(field, tmp_path, text):
     (tmp_path / "p.geojson").write_text(text)
-    with pytest.raises(DataError, match=r"p\.geojson: (not readable as plots|holds 0 shapes)"):
+    with pytest.raises(DataError, match=r"p\.geojson: not readable as plots"):
         measure(field, tmp_path / "out", classes=CLASSES, plots=tmp_path / "p.geojson")
 
 

@@ -1,6 +1,9 @@
 """Two plots or treatments never become one, and one never becomes two."""
 
 import datetime
+import json
+import select
+import socket
 import zipfile
 from pathlib import Path
 
@@ -208,3 +211,26 @@ def test_shapes_of_one_name_are_joined_only_on_request(on_map):
 
 def test_a_latex_cell_is_text():
     assert r"{[}a{]} \textless{} b \textbar{} c \textgreater{} \\" in latex([{"config": "[a] < b | c >"}], "")
+
+
+def test_a_shapefile_is_read_from_any_folder_but_not_without_its_fields(on_map):
+    on_map("plots.shp", dict(plot=list("abcd")))
+    Path("new! plots").mkdir()
+    for path in list(Path().glob("plots.*")):
+        path.rename(f"new! plots/a{path.suffix.upper()}")
+    assert [row["plot"] for row in on_map("new! plots/a.SHP", {}, layers=())] == list("abcd")
+    Path("new! plots/a.DBF").unlink()
+    with pytest.raises(DataError, match=r"\.dbf is missing"):
+        on_map("new! plots/a.SHP", {}, layers=())
+
+
+def test_a_crs_that_is_a_link_is_refused_and_not_fetched(on_map):
+    on_map("plots.geojson", dict(plot=list("abcd")))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        link = dict(type="link", properties=dict(href=f"http://127.0.0.1:{server.getsockname()[1]}/"))
+        Path("plots.geojson").write_text(
+            json.dumps(json.loads(Path("plots.geojson").read_text()) | {"crs": link})
+        )
+        with pytest.raises(DataError, match="its crs has no name"):
+            on_map("plots.geojson", {}, layers=())
+        assert not select.select([server], [], [], 0)[0]

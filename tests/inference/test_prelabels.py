@@ -70,7 +70,7 @@ def test_a_persons_work_is_never_written_over(cli, photos, toy, tmp_path):
         "--scale",
         0.3,
     )
-    assert "a.json has been edited" in result.text
+    assert "a.json may have been edited" in result.text
     assert json.loads((out / "labelme/a.json").read_text()) == edited
     assert (out / "labelme/a.png").read_bytes() == (photos / "a.png").read_bytes()
     assert (out / "labelme/b.json").read_bytes() != untouched

@@ -20,15 +20,15 @@ import mmseg_crops.plugin  # noqa: F401
 from mmseg_crops.api.export import export
 from mmseg_crops.data.synthetic import make_photo
 from mmseg_crops.deploy.allocator import keep_freed_memory
-from mmseg_crops.deploy.conversion import mask_agreement
-from mmseg_crops.deploy.description import build_network, describe
-from mmseg_crops.deploy.model_file import save_model_file
+from mmseg_crops.deploy.checkpoint.description import build_network, describe
+from mmseg_crops.deploy.checkpoint.model_file import save_model_file
+from mmseg_crops.deploy.export.conversion import mask_agreement
 from mmseg_crops.deploy.network import pixel_logits
 from mmseg_crops.engine.config.reading import read_config, shipped_configs
 from mmseg_crops.imaging.masks import default_palette
 from mmseg_crops.imaging.photos import read_photo
+from mmseg_crops.inference.backends.green import excess_green
 from mmseg_crops.inference.card import ModelCard, Scale
-from mmseg_crops.inference.green import excess_green
 from mmseg_crops.inference.resample import resize_photo
 
 

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from fields import clump, cropped, real_plants, turned
 
-from mmseg_crops.traits import necks
+from mmseg_crops.plants import cut_candidates
 
 SQUARE = np.ones(2)
 KINDS = {"round": 0.25, "rosette": 0.32, "pair": 0.1, "compound": 0.3, "angular": 0.03}
@@ -127,7 +127,7 @@ def examples(real, rng, count, drawn_share):
 
 def cuts_of(outline, owners, typical, number):
     """Label an outline's cuts by whose rim lies on each side, then go on with the sides of the best."""
-    found = next(necks.find_necks([outline], typical, SQUARE), None)
+    found = next(cut_candidates.find_necks([outline], typical, SQUARE), None)
     if found is None or not found.exists.any():
         return
     features, cuts = found.features[found.exists], found.ends[found.exists]
@@ -139,12 +139,12 @@ def cuts_of(outline, owners, typical, number):
         return
     purity = []
     for ends in cuts:
-        side = necks.sides_of(outline, ends)[0]
+        side = cut_candidates.sides_of(outline, ends)[0]
         share = np.bincount(owners[side[:, 1], side[:, 0]], minlength=13)[present] / rims[present]
         purity.append(np.maximum(share, 1 - share).min() if share.min() < 0.5 < share.max() else 0)
     if max(purity) > 0.75:
         yield features, np.array(purity) > max(0.75, max(purity) - 0.08), False
-        for side in necks.sides_of(outline, cuts[np.argmax(purity)]):
+        for side in cut_candidates.sides_of(outline, cuts[np.argmax(purity)]):
             yield from cuts_of(side, owners, typical, number)
 
 
@@ -203,11 +203,11 @@ def fit(train, val, epochs=30):
 
 
 def main():
-    necks.CUTS = 10  # the ten best cuts of an outline are enough to learn from
+    cut_candidates.CUTS = 10  # the ten best cuts of an outline are enough to learn from
     root, rng = Path(sys.argv[1]), np.random.default_rng(0)
     train = stacked(examples(real_plants(root / "train" / "masks"), rng, 28000, drawn_share=0.45))
     val = stacked(examples(real_plants(root / "val" / "masks"), rng, 1500, drawn_share=0))
-    target = Path(necks.__file__).with_name("cut_weights.json")
+    target = Path(cut_candidates.__file__).with_name("cut_weights.json")
     target.write_text(json.dumps(fit(train, val), separators=(",", ":")) + "\n", encoding="utf-8")
 
 

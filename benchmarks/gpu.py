@@ -24,9 +24,9 @@ from recording import record
 from step_time import seconds_a_step
 
 import mmseg_crops
+from mmseg_crops.core.errors import CropsError, exit_on_mistake
 from mmseg_crops.data.synthetic import make_sample
 from mmseg_crops.deploy.device import choose_device
-from mmseg_crops.errors import CropsError, exit_on_mistake
 from mmseg_crops.imaging.photos import read_photo
 
 #: The batch and crop of each recipe.

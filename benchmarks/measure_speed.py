@@ -19,9 +19,9 @@ from recording import record
 
 from mmseg_crops.api.measure import measure
 from mmseg_crops.imaging.masks import default_palette, read_mask, write_mask
-from mmseg_crops.traits.classes import PlantClasses
-from mmseg_crops.traits.plants import find_plants
-from mmseg_crops.traits.sheet import Sheet
+from mmseg_crops.plants.classes import PlantClasses
+from mmseg_crops.plants.detection import find_plants
+from mmseg_crops.plants.windowed_mask import WindowedMask
 
 CLASSES = ("background", "plant")
 # What scikit-image calls the traits of plants.csv.
@@ -64,7 +64,7 @@ def photos(real, rng, folder):
             ],
             "measure": lambda paths=paths: measure(paths, folder / "out", overwrite=True),
             "find_plants_alone": lambda masks=masks: [
-                find_plants(Sheet.of(mask), PlantClasses.choose(CLASSES)) for mask in masks
+                find_plants(WindowedMask.of(mask), PlantClasses.choose(CLASSES)) for mask in masks
             ],
         }
         seconds = {key: min(timed(job) for _ in range(2)) / len(paths) for key, job in jobs.items()}

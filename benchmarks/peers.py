@@ -17,11 +17,11 @@ from steps import Steps
 from trained import confusions, headline, score, score_interval
 
 import mmseg_crops
-from mmseg_crops.api.load import Model
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.deploy.complexity import count_multiply_adds, count_parameters, median_seconds
 from mmseg_crops.engine.work_folder import last_checkpoint
 from mmseg_crops.imaging.photos import read_photo
+from mmseg_crops.pipelines.model_loading import Model
 
 PEERS, IMPORTS = Path(__file__).parent / "peer_configs", ["peer_models"]
 CONFIGS = {"fast": "fast", "fast-large": "fast-large"} | {path.stem: path for path in PEERS.glob("*.py")}

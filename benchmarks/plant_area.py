@@ -13,9 +13,9 @@ import numpy as np
 from recording import record
 
 from mmseg_crops.imaging.masks import mask_classes, read_mask
-from mmseg_crops.traits.classes import PlantClasses
-from mmseg_crops.traits.plants import find_plants
-from mmseg_crops.traits.sheet import Sheet
+from mmseg_crops.plants.classes import PlantClasses
+from mmseg_crops.plants.detection import find_plants
+from mmseg_crops.plants.windowed_mask import WindowedMask
 
 
 def main():
@@ -24,7 +24,7 @@ def main():
     for label in sorted(labelled.glob("*.png")):
         rows, columns = np.nonzero(PlantClasses.choose(mask_classes(label)).pixels(read_mask(label)))
         path = predicted / label.name
-        plants = find_plants(Sheet.of(read_mask(path)), PlantClasses.choose(mask_classes(path)))
+        plants = find_plants(WindowedMask.of(read_mask(path)), PlantClasses.choose(mask_classes(path)))
         apart = np.hypot(plants.table["x"] - columns.mean(), plants.table["y"] - rows.mean())
         area = plants.table["area_px"][apart.argmin()] if len(apart) else 0
         errors.append(area / len(rows) - 1)

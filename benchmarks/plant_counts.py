@@ -15,16 +15,16 @@ from fields import field, real_plants
 from recording import record
 
 from mmseg_crops.imaging.masks import read_mask
-from mmseg_crops.traits.classes import PlantClasses
-from mmseg_crops.traits.plants import find_plants
-from mmseg_crops.traits.sheet import Sheet
+from mmseg_crops.plants.classes import PlantClasses
+from mmseg_crops.plants.detection import find_plants
+from mmseg_crops.plants.windowed_mask import WindowedMask
 
 FIELDS, PLANTS = 20, 60
 
 
 def counts(mask):
     """Return our count, which is 0 where there is none, and that of plain connected components."""
-    plants = find_plants(Sheet.of(mask), PlantClasses.choose(["background", "plant"]))
+    plants = find_plants(WindowedMask.of(mask), PlantClasses.choose(["background", "plant"]))
     return plants.count or 0, cv2.connectedComponents(mask)[0] - 1
 
 

@@ -21,19 +21,20 @@ from recording import record
 from steps import Steps
 
 from mmseg_crops.api.eval import evaluate
-from mmseg_crops.api.load import Model, Runtime, load
+from mmseg_crops.api.load import load
+from mmseg_crops.core.parallel import parallel_map
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.imaging.masks import IGNORE, read_mask
 from mmseg_crops.imaging.photos import read_photo
-from mmseg_crops.inference.overlap import in_order
 from mmseg_crops.inference.predictor import Predictor
 from mmseg_crops.inference.tiler import round_up, spans, tile_shape
 from mmseg_crops.inference.views import ArrayView
+from mmseg_crops.pipelines.model_loading import Model, Runtime
 from mmseg_crops.scoring.confusion import count_confusion, summarise
 
 
 def each(predictor, job, items):
-    return list(in_order(job, items, predictor.backend.lanes))
+    return list(parallel_map(job, items, predictor.backend.lanes))
 
 
 def miou(predictor, truths, masks):

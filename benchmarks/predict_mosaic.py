@@ -21,10 +21,10 @@ from rasterio.windows import Window
 from recording import record
 from steps import Steps
 
-from mmseg_crops.api.load import Model
 from mmseg_crops.core.files import whole_file
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.imaging.photos import read_photo
+from mmseg_crops.pipelines.model_loading import Model
 
 
 def make_raster(path, photos, side):

@@ -23,11 +23,10 @@ from PIL import Image
 from recording import record
 from steps import Steps
 
-from mmseg_crops.api.load import Model, Runtime
+from mmseg_crops.core.parallel import parallel_map
 from mmseg_crops.data.dataset import DataSet
-from mmseg_crops.inference.overlap import in_order
-from mmseg_crops.inference.tiler import tile_shape
-from mmseg_crops.inference.workload import tiles_for
+from mmseg_crops.inference.tiler import tile_shape, tiles_for
+from mmseg_crops.pipelines.model_loading import Model, Runtime
 
 BARE_SCRIPT = """import sys, numpy, openvino
 model = openvino.Core().read_model(sys.argv[1])
@@ -44,7 +43,7 @@ def upstream(model_path, photos, out, device="cpu"):
     from mmengine.registry import init_default_scope
 
     import mmseg_crops.plugin  # noqa: F401
-    from mmseg_crops.deploy.description import build_network
+    from mmseg_crops.deploy.checkpoint.description import build_network
 
     from mmseg.apis import inference_model  # isort: skip
 
@@ -98,7 +97,7 @@ def network(model_path, photos, out):
     tile = np.zeros((1, *(backend.fixed_shape or tile_shape(card, card.scale.working_shape)), 3), np.uint8)
 
     def run(count):
-        for _ in in_order(lambda _: backend(tile), range(count), backend.lanes + 1):
+        for _ in parallel_map(lambda _: backend(tile), range(count), backend.lanes + 1):
             pass
 
     run(backend.lanes)

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from recording import record
 
-from mmseg_crops.data.scenes import fingerprint, reduced, same_scenes
-from mmseg_crops.data.splits import groups_of
+from mmseg_crops.core.graph import groups_of
+from mmseg_crops.data.splitting.scenes import fingerprint, reduced, same_scenes
 from mmseg_crops.imaging.photos import photo_shape, read_photo
 
 

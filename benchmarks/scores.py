@@ -10,10 +10,10 @@ import numpy as np
 from recording import record
 from trained import confusions, score, score_interval
 
-from mmseg_crops.api.load import Model
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.deploy.complexity import count_parameters
 from mmseg_crops.engine.work_folder import last_checkpoint
+from mmseg_crops.pipelines.model_loading import Model
 from mmseg_crops.scoring.confusion import summarise
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ first model with both test.py. That config names our runner, so upstream's confi
 They get crops of 256, so that 40 steps teach them both classes in little time.
 
 `speed` gives upstream's train.py one of its configs with its own runner and data set class, and ours the
-same file, without and with --amp. All three take batches of two, in turns, each in its own process.
+same file, without and with --amp. All three take batches of two, in their own processes, a step each in turn.
 """
 
 import argparse
@@ -21,8 +21,9 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from recording import record
+from recording import hardware, record
 from steps import Steps
+from turns import WITH_HOOK, step_times
 
 from mmseg_crops.engine.config.reading import read_config
 from mmseg_crops.upstream.scripts import TOOLS
@@ -113,18 +114,18 @@ def same(config, data, folder):
     return figures
 
 
-def speed(config, data, folder, steps=7):
+def speed(config, data, folder, steps=8):
     file = without_the_plugin(dump(config, data, folder / "first", 1), data, folder / "plain.py")
-    flags = ["--cfg-options", f"train_cfg.max_iters={steps}", f"train_cfg.val_interval={steps}"]
+    cfg = read_config(file)
+    cfg.merge_from_dict(WITH_HOOK | {"train_cfg.max_iters": 100, "train_cfg.val_interval": 100})
+    cfg.dump(file)
     sides = {
-        "upstream": [TOOLS / "train.py"],
-        "ours": [OURS / "train.py"],
-        "ours --amp": [OURS / "train.py", "--amp"],
+        "upstream": [TOOLS / "train.py", file],
+        "ours": [OURS / "train.py", file],
+        "ours --amp": [OURS / "train.py", file, "--amp"],
     }
-    seconds = {}
-    for side, (script, *more) in sides.items():
-        run(script, file, *more, "--work-dir", folder / side, *flags)
-        seconds[side] = round(statistics.median(logged(folder / side, "time")[2:]), 3)
+    times = step_times({side: [*words, "--work-dir", folder / side] for side, words in sides.items()}, steps)
+    seconds = {side: round(statistics.median(own[2:]), 3) for side, own in times.items()}
     ratios = {f"ratio {side}": round(seconds["upstream"] / seconds[side], 2) for side in list(sides)[1:]}
     return {"seconds_a_step": seconds} | ratios
 
@@ -143,4 +144,5 @@ if __name__ == "__main__":
     for config in configs:
         with tempfile.TemporaryDirectory() as folder:
             steps.once(config, partial(measure, config, args.data.resolve(), Path(folder)))
-    record(f"stock_configs_{args.what}", steps.done)
+    precision = "bf16" if "avx512_bf16" in hardware()["features"] else "f32"
+    record("stock_configs_same" if measure is same else f"stock_configs_speed_{precision}", steps.done)

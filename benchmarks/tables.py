@@ -21,8 +21,8 @@ from recording import record
 import mmseg_crops
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.deploy.device import choose_device
-from mmseg_crops.engine.table_runs import TableRuns
-from mmseg_crops.tables.papers import OPTIMISERS, PAPERS, figure
+from mmseg_crops.experiments.papers import OPTIMISERS, PAPERS, figure
+from mmseg_crops.experiments.runs import TableRuns
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from mmseg_crops.api.load import Model
+from mmseg_crops.experiments.papers import figure
 from mmseg_crops.inference.evaluation import Scorer, match_classes
+from mmseg_crops.pipelines.model_loading import Model
 from mmseg_crops.scoring.intervals import interval, resampled
-from mmseg_crops.tables.papers import figure
 
 
 def headline(dataset):

@@ -17,8 +17,8 @@ from pathlib import Path
 from PIL import Image
 from recording import record
 
-from mmseg_crops.data.dataset import DataSet, Record
-from mmseg_crops.data.intake import digest, pixel_counts
+from mmseg_crops.core.files import digest
+from mmseg_crops.data.dataset import DataSet, PhotoRecord, pixel_counts
 from mmseg_crops.engine.work_folder import last_checkpoint
 from mmseg_crops.imaging.masks import read_mask
 
@@ -37,7 +37,7 @@ def enlarged(source, root, size, counts):
             for stem in (f"{split}{index}" for index in range(first, count, 4)):
                 (photos / f"{stem}.jpg").hardlink_to(photo)
                 (masks / f"{stem}.png").hardlink_to(mask)
-                records[stem] = Record(stem, split, stem, **known)
+                records[stem] = PhotoRecord(stem, split, stem, **known)
     DataSet(root, source.classes, source.palette).save(root, records)
     return root
 

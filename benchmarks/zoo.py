@@ -21,8 +21,8 @@ from recording import record
 from steps import Steps
 
 import mmseg_crops
-from mmseg_crops.cores import usable_cores
-from mmseg_crops.errors import CropsError
+from mmseg_crops.core.errors import CropsError
+from mmseg_crops.core.parallel import usable_cores
 
 #: The lightest config of a family is found by these words in its name, the earlier counting most.
 LIGHT = (
@@ -96,8 +96,8 @@ def stages(config, data, folder):
 
 
 def recipe(cfg):
-    from mmseg_crops.deploy.description import describe
-    from mmseg_crops.deploy.pipeline import pipeline_of
+    from mmseg_crops.deploy.checkpoint.description import describe
+    from mmseg_crops.deploy.checkpoint.pipeline import pipeline_of
 
     steps = [step["type"] for split in ("train", "test") for step in pipeline_of(cfg, [split])]
     return describe(cfg.optim_wrapper.optimizer), steps

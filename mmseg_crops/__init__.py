@@ -4,6 +4,8 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from mmseg_crops.core.errors import CropsError, DataError, UsageError
+
 __version__ = "0.1.0"
 
 # OpenVINO, NNCF and ONNX Runtime report usage from the moment they are imported, unless told not to.
@@ -27,6 +29,9 @@ if TYPE_CHECKING:
     from mmseg_crops.api.train import train
 
 __all__ = [
+    "CropsError",
+    "DataError",
+    "UsageError",
     "check",
     "demo",
     "evaluate",

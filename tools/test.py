@@ -7,11 +7,11 @@ from pathlib import Path
 
 from mmengine.config import DictAction
 
-from mmseg_crops.console import log, show_notices
+from mmseg_crops.core.console import log, show_notices
+from mmseg_crops.core.errors import exit_on_mistake
 from mmseg_crops.core.files import write_json
 from mmseg_crops.core.output_folder import OutputFolder, file_part
 from mmseg_crops.deploy.components import import_components
-from mmseg_crops.errors import exit_on_mistake
 from mmseg_crops.scoring.confusion import as_text
 
 

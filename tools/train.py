@@ -7,8 +7,8 @@ import os
 from mmengine.config import DictAction
 
 from mmseg_crops.api.train import train
-from mmseg_crops.console import show_notices
-from mmseg_crops.errors import exit_on_mistake
+from mmseg_crops.core.console import show_notices
+from mmseg_crops.core.errors import exit_on_mistake
 
 
 def parse_args() -> argparse.Namespace:

@@ -5,11 +5,11 @@ from pathlib import Path
 from mmseg_crops.api.predict import predict
 from mmseg_crops.api.prepare import prepare
 from mmseg_crops.api.train import train
-from mmseg_crops.console import log
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import UsageError
 from mmseg_crops.core.files import write_text
 from mmseg_crops.core.output_folder import OutputFolder, State, file_part
 from mmseg_crops.data.synthetic import make_sample
-from mmseg_crops.errors import UsageError
 
 _SHAPE = (288, 384)
 _NOTE = "DEMO.txt"
@@ -41,12 +41,8 @@ def demo(out: str | Path = "demo", *, minutes: float = 1.0, overwrite: bool = Fa
     make_sample(field, 8, _SHAPE, seed=1)
     log.info("\n2/4 mmseg-crops prepare %s %s", labelled, data)
     prepare(labelled, data, overwrite=overwrite)
-    log.info(
-        "\n3/4 mmseg-crops train fast --data %s --work-dir %s --pretrained none --minutes %g",
-        data,
-        run,
-        minutes,
-    )
+    flags = f"--data {data} --work-dir {run} --pretrained none --minutes {minutes:g}"
+    log.info("\n3/4 mmseg-crops train fast %s", flags)
     small_crops = {"train_dataloader.dataset.pipeline.2.size": 128}
     train("fast", data, run, minutes=minutes, pretrained="none", overwrite=overwrite, cfg_options=small_crops)
     log.info("\n4/4 mmseg-crops predict %s %s --out %s", run, field / "images", results)

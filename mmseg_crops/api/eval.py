@@ -1,23 +1,13 @@
 """``eval``: a model's scores on a split, through the same path as ``predict``."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from mmseg_crops.api.load import Model, Runtime
-from mmseg_crops.console import log
-from mmseg_crops.core.files import write_json
-from mmseg_crops.core.output_folder import output_file
-from mmseg_crops.data.dataset import DataSet, Sample
-from mmseg_crops.imaging.overlay import shrunk
-from mmseg_crops.inference.evaluation import Scorer, match_classes, samples_of, worst_photos
-from mmseg_crops.inference.scale import check_scale, scaled
-from mmseg_crops.inference.views import PhotoView
-from mmseg_crops.inference.workload import tiles_for
-from mmseg_crops.scoring.confusion import as_text, summarise
-
-_WORST, _WORST_SIDE = 12, 800
+from mmseg_crops.data.dataset import DataSet
+from mmseg_crops.inference.scale.choice import check_scale
+from mmseg_crops.pipelines.eval_run import evaluate_split
+from mmseg_crops.pipelines.model_loading import Model, Runtime
 
 
 def evaluate(
@@ -46,37 +36,4 @@ def evaluate(
     """
     check_scale(scale)
     opened = Model(model, Runtime(backend, device, precision), imports)
-    dataset = DataSet.open(data)
-    samples = samples_of(dataset, split)
-    table = match_classes(dataset, opened.card.classes, mapping)
-    with _draft(json) as json_draft, _draft(report) as report_draft:
-        tiles = len(samples) * tiles_for(opened.card, opened.card.scale.working_shape)
-        predictor = opened.predictor(tiles)
-        scorer = Scorer(predictor, dataset, table, scale)
-        matrices = scorer.confusions(samples)
-        metrics = summarise(matrices.sum(0), predictor.classes) | {"split": split, "images": len(samples)}
-        log.info("%s", as_text(metrics))
-        if json_draft:
-            write_json(json_draft, metrics)
-        if report_draft:
-            from mmseg_crops.report.evaluation import write_evaluation_report
-
-            worst = [_worst_photo(scorer, samples[at], score) for score, at in worst_photos(matrices, _WORST)]
-            facts = {"model": str(model), "data": str(data), "run by": predictor.backend.name}
-            title = f"{model} on {split}"
-            write_evaluation_report(report_draft, metrics, title=title, worst=worst, facts=facts)
-            log.info("Report: %s", report)
-    return metrics
-
-
-def _draft(target: str | Path | None) -> AbstractContextManager[Path | None]:
-    return nullcontext() if target is None else output_file(Path(target), "scores")
-
-
-def _worst_photo(scorer: Scorer, sample: Sample, score: float) -> Any:
-    from mmseg_crops.report.evaluation import WorstPhoto
-
-    view = PhotoView(sample.photo)
-    factor = _WORST_SIDE / max(view.shape)
-    pictures = view.at_least(scaled(view.shape, factor, factor)).rgb, *scorer.masks(sample)
-    return WorstPhoto(sample.photo.name, score, *(shrunk(picture, _WORST_SIDE) for picture in pictures))
+    return evaluate_split(opened, DataSet.open(data), split, scale, mapping, json, report)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mmseg_crops.data.dataset import DataSet
-from mmseg_crops.data.public_sets import fetch_set
+from mmseg_crops.data.public.download import fetch_set
 
 
 def fetch(

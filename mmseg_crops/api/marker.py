@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from mmseg_crops.console import log
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import UsageError
 from mmseg_crops.core.output_folder import output_file
-from mmseg_crops.errors import UsageError
-from mmseg_crops.traits.marker import marker_sheet
+from mmseg_crops.geo.marker import marker_sheet
 
 
 def marker(out: str | Path = "marker.pdf", *, size: float = 80, overwrite: bool = False) -> Path:

@@ -6,7 +6,7 @@ from pathlib import Path
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.data.labels import Naming
 from mmseg_crops.data.options import Options, parse_shares
-from mmseg_crops.data.prepare import prepare_folder
+from mmseg_crops.data.prepare.build import prepare_folder
 
 
 def prepare(
@@ -48,7 +48,7 @@ def prepare(
         seed: Chooses among equally good splits.
         resplit: Disregard the splits of ``source`` and of an earlier run.
         add: Keep the photos of ``data`` that ``source`` does not have.
-        overwrite: Allow dropping photos, renumbering classes, and replacing files changed by hand.
+        overwrite: Allow dropping photos and renumbering classes.
 
     Raises:
         DataError: Also when only some files are unusable. The data set is then written without them.

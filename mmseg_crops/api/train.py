@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mmseg_crops.console import log, show_notices
-from mmseg_crops.errors import UsageError
+from mmseg_crops.core.console import log, show_notices
+from mmseg_crops.core.errors import UsageError
+from mmseg_crops.core.folders import as_paths
 
 
 def train(
@@ -74,31 +75,14 @@ def train(
         launcher=launcher,
         cfg_options=dict(cfg_options or {}),
     )
-    photos = [unlabelled] if isinstance(unlabelled, str | Path) else unlabelled
-    cfg = resolve(
-        config, options, teacher=partial(_add_teacher, teacher, photos, imports) if teacher else None
-    )
+    add_labels = None
+    if teacher:
+        from mmseg_crops.pipelines.teacher import add_teachers_masks
+
+        add_labels = partial(add_teachers_masks, teacher, as_paths(unlabelled), imports)
+    cfg = resolve(config, options, teacher=add_labels)
     CropRunner.from_resolved(cfg, quiet).train()
     best = Path(cfg.work_dir, BEST)
     if best.with_name(REPORT).exists():
         log.info("The best model on val is %s, and its scores are in %s beside it.", best, REPORT)
     return best
-
-
-def _add_teacher(
-    model: str | Path, unlabelled: Sequence[str | Path], imports: Sequence[str], cfg: Any, dataset: Any
-) -> None:
-    from mmseg_crops.api.teacher import label_by_teacher
-
-    if not getattr(dataset, "is_prepared", False):
-        raise UsageError(f"{cfg.filename}: --teacher needs a prepared data set. Add --data DATA.")
-    if cfg.launcher != "none":
-        raise UsageError(
-            "--teacher labels in one process. Run it with --iters 1 and no launcher, then launch the config "
-            "that it leaves in the work folder, with another --work-dir."
-        )
-    out = Path(cfg.work_dir, "teacher")
-    listed = label_by_teacher(
-        model, dataset, unlabelled, out, device=cfg.device, imports=imports, overwrite=cfg.overwrite
-    )
-    cfg.train_dataloader.dataset.model_labelled = str(listed.resolve())

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from mmseg_crops import __version__
-from mmseg_crops.console import show_notices
-from mmseg_crops.errors import exit_on_mistake
+from mmseg_crops.core.console import show_notices
+from mmseg_crops.core.errors import exit_on_mistake
 
 COMMANDS = (
     "demo",

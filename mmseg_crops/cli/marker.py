@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 
 def command(
-    out: Annotated[Path, typer.Argument(help="The PDF or PNG file to write.")] = Path("marker.pdf"),
-    size: Annotated[float, typer.Option(metavar="MM", help="Side of the black square.")] = 80,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
+    out: Annotated[Path, Argument(help="The PDF or PNG file to write.")] = Path("marker.pdf"),
+    size: Annotated[float, Option(metavar="MM", help="Side of the black square.")] = 80,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file.")] = False,
 ) -> None:
     """Make the sheet to print, which gives hand-held photos a scale."""
     from mmseg_crops.api.marker import marker

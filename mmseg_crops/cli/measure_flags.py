@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mmseg_crops.traits.options import MeasureOptions
+from mmseg_crops.trials.options import MeasureOptions
 
 # field: type, placeholder, help
 _FLAGS: dict[str, tuple[Any, str | None, str]] = {
@@ -21,7 +21,7 @@ _FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "name_pattern": (str | None, "REGEX", "Read (?P<plot>...) and (?P<date>...) from file names."),
     "date_format": (str | None, "FORMAT", "How dates are written, such as %d/%m/%Y, where it is unclear."),
     "similar_labels": (str | None, "same|different", "What labels such as AA and aa are."),
-    "encoding": (str, "NAME", "Text encoding of the design file or the Shapefile."),
+    "encoding": (str | None, "NAME", "Text encoding of the design file or the Shapefile."),
     "plots": (Path | None, "FILE", "Plot outlines on an orthomosaic: GeoJSON, Shapefile or GeoPackage."),
     "plot_id": (str | None, "FIELD", "The field of --plots that names a plot."),
     "grid": (str | None, "ROWSxCOLUMNS", "Divide the area between --corners into plots."),

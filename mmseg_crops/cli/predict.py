@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from mmseg_crops.cli.measure_flags import with_measure_flags
 from mmseg_crops.cli.model_flags import BackendName, DeviceName, Imports, ModelName, Precision, ScaleFactor
@@ -12,22 +12,18 @@ from mmseg_crops.cli.model_flags import BackendName, DeviceName, Imports, ModelN
 @with_measure_flags
 def command(
     model: ModelName,
-    inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Photos, folders, videos, GeoTIFFs.")
-    ],
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Folder for the results. A stopped run resumes in it.")
-    ],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Photos, folders, videos, GeoTIFFs.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Folder for the results. A stopped run resumes in it.")],
     scale: ScaleFactor = None,
-    only: Annotated[str | None, typer.Option(metavar="masks", help="No overlays, tables or report.")] = None,
+    only: Annotated[str | None, Option(metavar="masks", help="No overlays, tables or report.")] = None,
     labelme: Annotated[
-        bool, typer.Option("--labelme", help="Also write pre-labels to correct in LabelMe.")
+        bool, Option("--labelme", help="Also write pre-labels to correct in LabelMe.")
     ] = False,
     shard: Annotated[
         str | None,
-        typer.Option(metavar="I/N", help="Do every Nth input. A last call without it merges the tables."),
+        Option(metavar="I/N", help="Do every Nth input. A last call without it merges the tables."),
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace earlier results.")] = False,
     backend: BackendName = "auto",
     device: DeviceName = "auto",
     precision: Precision = "auto",
@@ -35,18 +31,7 @@ def command(
     **options: Any,
 ) -> None:
     """Segment and measure photos, videos and orthomosaics."""
+    given: dict[str, Any] = locals() | {"imports": imports or ()}
     from mmseg_crops.api.predict import predict
 
-    runtime: dict[str, Any] = dict(backend=backend, device=device, precision=precision, imports=imports or ())
-    predict(
-        model,
-        inputs,
-        out,
-        scale=scale,
-        only=only,
-        labelme=labelme,
-        shard=shard,
-        overwrite=overwrite,
-        **runtime,
-        **options,
-    )
+    predict(**given.pop("options"), **given)

@@ -1,7 +1,7 @@
 """``mmseg-crops prepare``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -50,25 +50,7 @@ def command(
     ] = False,
 ) -> None:
     """Make a data set from LabelMe, COCO, YOLO or VOC files, or masks."""
+    given: dict[str, Any] = locals()
     from mmseg_crops.api.prepare import prepare
 
-    prepare(
-        source,
-        data,
-        masks=masks,
-        classes=classes,
-        map=map,
-        split=split,
-        group_by=group_by,
-        priority=priority,
-        format=format,
-        mask_frame=mask_frame,
-        encoding=encoding,
-        mm_per_px=mm_per_px,
-        unlabelled=unlabelled,
-        scenes=scenes,
-        seed=seed,
-        resplit=resplit,
-        add=add,
-        overwrite=overwrite,
-    )
+    prepare(**given)

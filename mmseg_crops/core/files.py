@@ -34,14 +34,20 @@ def delete(path: Path) -> None:
     _with_retries(lambda: path.unlink(missing_ok=True))
 
 
+def digest(content: bytes | str) -> str:
+    """Return a short name for some bytes or text."""
+    content = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
 def file_digest(path: Path) -> str:
     """Return the SHA-256 of a file's content."""
-    digest = hashlib.sha256()
+    hashed = hashlib.sha256()
     with path.open("rb", buffering=0) as file:
         # `hashlib.file_digest` clears a buffer that is larger than most of these files.
         while chunk := file.read(1 << 18):
-            digest.update(chunk)
-    return digest.hexdigest()
+            hashed.update(chunk)
+    return hashed.hexdigest()
 
 
 def stamp(path: Path) -> list[int]:

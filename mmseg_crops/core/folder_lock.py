@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from mmseg_crops.errors import UsageError
+from mmseg_crops.core.errors import UsageError
 
 #: The part of the work that a command does: this, ``shard-I-of-N``, or ``file-…`` for a single file.
 WHOLE = "all"

@@ -18,11 +18,11 @@ from itertools import count
 from pathlib import Path
 from typing import Concatenate, Self
 
-from mmseg_crops.console import log
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import UsageError
 from mmseg_crops.core.files import delete, draft_of, file_digest, rename, stamp
 from mmseg_crops.core.folder_lock import WHOLE, locked, share_files
 from mmseg_crops.core.manifest import Manifest
-from mmseg_crops.errors import UsageError
 
 #: Holds the manifest and the locks.
 HIDDEN = ".mmseg_crops"

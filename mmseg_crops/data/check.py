@@ -5,19 +5,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from mmseg_crops.console import log
-from mmseg_crops.data.dataset import SPLITS, DataSet, Record, Sample
-from mmseg_crops.data.grouping import linked_by_key
-from mmseg_crops.data.intake import digest, pixel_counts
+from mmseg_crops.core.console import listing, log
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.core.files import digest
+from mmseg_crops.core.folders import find_files, name_key
+from mmseg_crops.core.graph import groups_of
+from mmseg_crops.core.parallel import map_files
+from mmseg_crops.data.dataset import SPLITS, DataSet, PhotoRecord, Sample, pixel_counts
+from mmseg_crops.data.dataset_checks import Problem, set_problems
 from mmseg_crops.data.labels import fold
-from mmseg_crops.data.listing import listing
-from mmseg_crops.data.scenes import Fingerprint, fingerprint, reduced, same_scenes
-from mmseg_crops.data.soundness import Problem, set_problems
-from mmseg_crops.data.source import key
-from mmseg_crops.data.splits import groups_of
-from mmseg_crops.data.workers import each
-from mmseg_crops.errors import DataError
-from mmseg_crops.imaging.folders import find_files
+from mmseg_crops.data.splitting.scenes import Fingerprint, fingerprint, reduced, same_scenes
+from mmseg_crops.data.splitting.splits import linked_by_key
 from mmseg_crops.imaging.masks import IGNORE, mask_classes, read_mask
 from mmseg_crops.imaging.photos import photo_shape, photos_among, read_photo
 
@@ -26,12 +24,12 @@ _REPEAT = 0.5
 
 
 @dataclass(frozen=True)
-class Findings:
+class CheckResult:
     """The result of a check."""
 
     problems: list[Problem]
     #: Of every pair that could be read, as it is now, by the photo's path in the data set.
-    records: dict[str, Record]
+    records: dict[str, PhotoRecord]
 
     @property
     def passed(self) -> bool:
@@ -51,15 +49,15 @@ def require_trainable(dataset: DataSet) -> None:
         log.warning("Warning: " + "\n".join(problem.message.splitlines()[:4]))
 
 
-def inspect(dataset: DataSet, thorough: bool = True, scenes: bool = True) -> Findings:
+def inspect(dataset: DataSet, thorough: bool = True, scenes: bool = True) -> CheckResult:
     """List every problem. Unless ``thorough``, photos are not decoded, nor masks that are unchanged."""
     known = dataset.records()
     samples = [sample for split in SPLITS for sample in dataset.samples(split)]
     problems = _strays(dataset, samples)
-    records: dict[str, Record] = {}
+    records: dict[str, PhotoRecord] = {}
     prints = []
     job = partial(_inspect_pair, dataset, known, thorough, thorough and scenes)
-    for sample, result in each(job, samples, "Checking"):
+    for sample, result in map_files(job, samples, "Checking"):
         messages, record, seen = ([str(result)], None, None) if isinstance(result, DataError) else result
         problems += map(Problem, messages)
         if record:
@@ -80,7 +78,7 @@ def inspect(dataset: DataSet, thorough: bool = True, scenes: bool = True) -> Fin
     links = linked_by_key(record.scene for record in records.values()) + list(overlaps)
     for group in groups_of(len(names), links):
         records |= {names[number]: replace(records[names[number]], scene=names[group[0]]) for number in group}
-    return Findings(problems + set_problems(dataset, records), records)
+    return CheckResult(problems + set_problems(dataset, records), records)
 
 
 def _strays(dataset: DataSet, samples: list[Sample]) -> list[Problem]:
@@ -97,18 +95,18 @@ def _strays(dataset: DataSet, samples: list[Sample]) -> list[Problem]:
         Problem(f"{path}: a mask without a photo. Add the photo, or remove the mask.", fatal=False)
         for path in sorted(images("ann_dir") - {sample.mask for sample in samples})
     ]
-    uses = Counter(key(str(sample.mask)) for sample in samples)
+    uses = Counter(name_key(str(sample.mask)) for sample in samples)
     problems += [
         Problem(f"{sample.photo}: shares the mask {sample.mask} with another photo. Rename one.")
         for sample in samples
-        if uses[key(str(sample.mask))] > 1
+        if uses[name_key(str(sample.mask))] > 1
     ]
     return problems
 
 
 def _inspect_pair(
-    dataset: DataSet, known: dict[str, Record], thorough: bool, scenes: bool, sample: Sample
-) -> tuple[list[str], Record | None, Fingerprint | None]:
+    dataset: DataSet, known: dict[str, PhotoRecord], thorough: bool, scenes: bool, sample: Sample
+) -> tuple[list[str], PhotoRecord | None, Fingerprint | None]:
     messages, shape, seen = [], None, None
     try:
         shape = photo_shape(sample.photo)
@@ -118,7 +116,7 @@ def _inspect_pair(
     except DataError as error:
         messages.append(str(error))
     split = sample.photo.parent.name
-    record = known.get(sample.photo.stem) or Record(sample.photo.name, split, f"{split}/{sample.scene}")
+    record = known.get(sample.photo.stem) or PhotoRecord(sample.photo.name, split, f"{split}/{sample.scene}")
     try:
         if not sample.mask.is_file():
             raise DataError(f"{sample.photo}: has no mask {sample.mask}. Label it, or remove it.")

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mmseg_crops.data.dataset import DataSet, Record
-from mmseg_crops.data.workers import each
+from mmseg_crops.core.parallel import map_files
+from mmseg_crops.data.dataset import DataSet, PhotoRecord
 from mmseg_crops.imaging.masks import IGNORE, read_mask
 from mmseg_crops.imaging.overlay import display_palette, overlay, shrunk
 from mmseg_crops.imaging.photos import read_photo
@@ -17,7 +17,7 @@ from mmseg_crops.imaging.photos import read_photo
 _MOST, _COLUMNS, _SIDE, _LINE = 60, 6, 320, 24
 
 
-def write_contact_sheet(draft: Path, dataset: DataSet, records: Mapping[str, Record]) -> int:
+def write_contact_sheet(draft: Path, dataset: DataSet, records: Mapping[str, PhotoRecord]) -> int:
     """Show each class where it is largest and smallest, and an even choice of the rest. Returns how many."""
     names = list(records)
     chosen = []
@@ -32,7 +32,7 @@ def write_contact_sheet(draft: Path, dataset: DataSet, records: Mapping[str, Rec
     rest = [name for name in names if name not in chosen]
     count = min(len(rest), _MOST - len(chosen))
     chosen += [rest[index * len(rest) // count] for index in range(count)]
-    results = each(partial(_picture, dataset), sorted(chosen, key=names.index), "Drawing")
+    results = map_files(partial(_picture, dataset), sorted(chosen, key=names.index), "Drawing")
     pictures = {name: picture for name, picture in results if isinstance(picture, Image.Image)}
     if not pictures:
         return 0

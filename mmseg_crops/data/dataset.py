@@ -6,9 +6,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from mmseg_crops.core.errors import DataError
 from mmseg_crops.core.files import write_json
-from mmseg_crops.errors import DataError
-from mmseg_crops.imaging.masks import MAX_CLASSES, Colour, default_palette
+from mmseg_crops.imaging.masks import MAX_CLASSES, Colour, count_values, default_palette
 from mmseg_crops.imaging.photos import PHOTO_SUFFIXES
 
 FORMAT = 1
@@ -28,7 +30,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Record:
+class PhotoRecord:
     """What ``prepare`` remembers about one photo."""
 
     #: Its path in the source folder.
@@ -78,7 +80,7 @@ class DataSet:
     def save(
         self,
         draft: Path,
-        records: Mapping[str, Record] | None = None,
+        records: Mapping[str, PhotoRecord] | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
         """Write the records, if any, and ``dataset.json`` into the folder ``draft``."""
@@ -92,13 +94,13 @@ class DataSet:
         options = _read(self.root / MARK).get("options")
         return options if isinstance(options, dict) else {}
 
-    def records(self) -> dict[str, Record]:
+    def records(self) -> dict[str, PhotoRecord]:
         """Return the records by file stem. A set that was put together by hand has none."""
         path = self.root / "photos.json"
         if not path.is_file():
             return {}
         try:
-            return {stem: Record(**fields) for stem, fields in _read(path).items()}
+            return {stem: PhotoRecord(**fields) for stem, fields in _read(path).items()}
         except TypeError as error:
             raise _damaged(path, "an entry has the wrong fields") from error
 
@@ -130,3 +132,13 @@ def _is_colour(value: Any) -> bool:
 
 def _damaged(path: Path, cause: str) -> DataError:
     return DataError(f"{path}: {cause}. Correct it, or run mmseg-crops prepare again with --overwrite.")
+
+
+def pixel_counts(mask: np.ndarray) -> dict[str, int]:
+    """Count the pixels of each value that occurs, as a record keeps them."""
+    return {str(value): count for value, count in enumerate(count_values(mask).tolist()) if count}
+
+
+def spread(count: int, wanted: int) -> list[int]:
+    """Return up to ``wanted`` indices below ``count``, evenly spaced."""
+    return np.linspace(0, count - 1, min(count, wanted)).round().astype(int).tolist()

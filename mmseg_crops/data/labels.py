@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mmseg_crops.errors import DataError, UsageError
+from mmseg_crops.core.errors import DataError, UsageError
 from mmseg_crops.imaging.masks import IGNORE, MAX_CLASSES
 
 BACKGROUND = "background"

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mmseg_crops.core.errors import UsageError
+from mmseg_crops.core.text import codec
 from mmseg_crops.data.labels import Naming
-from mmseg_crops.data.text import codec
-from mmseg_crops.errors import UsageError
 
 Shares = tuple[float, float, float]
 DEFAULT_SHARES = (0.7, 0.2, 0.1)

@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 from rich.cells import cell_len
 
-from mmseg_crops.data.dataset import SPLITS, DataSet, Record
+from mmseg_crops.data.dataset import SPLITS, DataSet, PhotoRecord
 from mmseg_crops.imaging.masks import IGNORE
 
 
-def pixels_by_split(records: Collection[Record]) -> dict[str, Counter[int]]:
+def pixels_by_split(records: Collection[PhotoRecord]) -> dict[str, Counter[int]]:
     """Add up the pixels of each value."""
     totals: dict[str, Counter[int]] = {split: Counter() for split in SPLITS}
     for record in records:
@@ -17,7 +17,7 @@ def pixels_by_split(records: Collection[Record]) -> dict[str, Counter[int]]:
     return totals
 
 
-def summary(dataset: DataSet, records: Collection[Record]) -> str:
+def summary(dataset: DataSet, records: Collection[PhotoRecord]) -> str:
     """Return a table with a column for each split, and one for all."""
     columns = [[record for record in records if record.split == split] for split in SPLITS] + [list(records)]
     pixels = list(pixels_by_split(records).values())

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from mmseg_crops.console import log
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import DataError, UsageError
 from mmseg_crops.core.output_folder import OutputFolder
-from mmseg_crops.data.workers import each
-from mmseg_crops.errors import DataError, UsageError
+from mmseg_crops.core.parallel import map_files
 from mmseg_crops.imaging.photos import Header
 
 _SCALE_KEY = "mmseg_crops.mm_per_px"
@@ -75,7 +75,7 @@ def cut_tiles(
         paths: list[Path] = []
         while places and len(paths) < wanted:
             batch, places = places[: wanted - len(paths)], places[wanted - len(paths) :]
-            for _, result in each(cut, batch, "Cutting"):
+            for _, result in map_files(cut, batch, "Cutting"):
                 if isinstance(result, DataError):
                     raise result
                 paths += [result] if result else []

@@ -14,20 +14,20 @@ from mmseg.datasets import BaseSegDataset
 from mmseg.registry import DATASETS
 from torch.utils.data import get_worker_info
 
-from mmseg_crops.data.dataset import DataSet, Sample
+from mmseg_crops.core.errors import DataError, UsageError
+from mmseg_crops.data.dataset import DataSet, Sample, spread
 from mmseg_crops.datasets.file_list import list_samples
-from mmseg_crops.datasets.labelled_photos import LabelledPhotos, samples_in, spread
+from mmseg_crops.datasets.labelled_photos import LabelledPhotos, samples_in
 from mmseg_crops.datasets.loading import load_mask, load_photo
 from mmseg_crops.datasets.photo_cache import PhotoCache, count_fitting, load_at
 from mmseg_crops.datasets.sampler import TURN, SeededIndex
 from mmseg_crops.datasets.working_size import size_for_plants
+from mmseg_crops.deploy.checkpoint.pipeline import type_of
 from mmseg_crops.deploy.complexity import median_seconds
-from mmseg_crops.deploy.pipeline import type_of
-from mmseg_crops.errors import DataError, UsageError
 from mmseg_crops.imaging.masks import default_palette
-from mmseg_crops.imaging.photos import photo_shape
-from mmseg_crops.inference.card import Scale, Shape
-from mmseg_crops.inference.scale import training_shape
+from mmseg_crops.imaging.photos import Shape, photo_shape
+from mmseg_crops.inference.card import Scale
+from mmseg_crops.inference.scale.choice import training_shape
 
 _LOADERS = {"LoadImageFromFile": load_photo, "LoadAnnotations": load_mask}
 

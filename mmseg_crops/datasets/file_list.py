@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from mmseg_crops.core.console import listing
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.core.folders import find_files
+from mmseg_crops.core.text import read_lines
 from mmseg_crops.data.dataset import Sample
-from mmseg_crops.data.listing import listing
-from mmseg_crops.errors import DataError
-from mmseg_crops.imaging.folders import find_files
 from mmseg_crops.imaging.photos import photos_among
 
 
@@ -26,13 +27,12 @@ def list_samples(
     if ann_file is None:
         return list(by_name.values())
     try:
-        lines = ann_file.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, ValueError) as error:
+        names = [line.replace("\\", "/") for line in read_lines(ann_file, None)]
+    except DataError as error:
         raise DataError(
-            f"{ann_file}: this ann_file cannot be read ({error}). It is a UTF-8 text file in "
+            f"{ann_file}: this ann_file cannot be read ({error.__cause__}). It is a UTF-8 text file in "
             "data_root, with a photo's name on each line."
         ) from error
-    names = [line.strip().replace("\\", "/") for line in lines if line.strip()]
     if unknown := [repr(name) for name in names if name not in by_name]:
         heading = (
             f"{ann_file}: this ann_file names photos that are not in {photos}. Give names without "

@@ -10,19 +10,14 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mmseg_crops.data.dataset import Sample
-from mmseg_crops.data.listing import listing
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.console import listing
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.data.dataset import Sample, spread
 from mmseg_crops.imaging.masks import IGNORE, count_values, read_mask
-from mmseg_crops.imaging.photos import photo_shape
-from mmseg_crops.inference.card import Scale, Shape
-from mmseg_crops.inference.scale import training_shape
-from mmseg_crops.traits.plants import typical_diameter
-
-
-def spread(count: int, wanted: int) -> list[int]:
-    """Return up to ``wanted`` indices below ``count``, evenly spaced."""
-    return np.linspace(0, count - 1, min(count, wanted)).round().astype(int).tolist()
+from mmseg_crops.imaging.photos import Shape, photo_shape
+from mmseg_crops.inference.card import Scale
+from mmseg_crops.inference.scale.choice import training_shape
+from mmseg_crops.plants.detection import typical_diameter
 
 
 def inner_datasets(dataset: Any) -> list[Any]:

@@ -9,10 +9,10 @@ from mmcv.transforms import BaseTransform
 from mmseg.registry import TRANSFORMS
 
 from mmseg_crops.imaging.masks import IGNORE, read_mask
-from mmseg_crops.imaging.photos import read_photo_with_alpha
-from mmseg_crops.inference.card import Scale, Shape
+from mmseg_crops.imaging.photos import Shape, read_photo_with_alpha
+from mmseg_crops.inference.card import Scale
 from mmseg_crops.inference.resample import resize_photo
-from mmseg_crops.inference.scale import training_shape
+from mmseg_crops.inference.scale.choice import training_shape
 
 
 def load_photo(results: dict[str, Any]) -> dict[str, Any]:

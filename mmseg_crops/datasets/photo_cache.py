@@ -9,8 +9,7 @@ import numpy as np
 
 from mmseg_crops.data.dataset import Sample
 from mmseg_crops.imaging.masks import IGNORE, read_mask
-from mmseg_crops.imaging.photos import read_photo_with_alpha
-from mmseg_crops.inference.card import Shape
+from mmseg_crops.imaging.photos import Shape, read_photo_with_alpha
 from mmseg_crops.inference.resample import resize_photo
 
 

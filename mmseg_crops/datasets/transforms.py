@@ -8,7 +8,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmseg.registry import TRANSFORMS
 
-from mmseg_crops.errors import UsageError
+from mmseg_crops.core.errors import UsageError
 from mmseg_crops.imaging.masks import IGNORE
 
 

@@ -2,8 +2,8 @@
 
 import math
 
-from mmseg_crops.inference.card import Shape
-from mmseg_crops.inference.scale import scaled
+from mmseg_crops.imaging.photos import Shape
+from mmseg_crops.inference.scale.choice import scaled
 
 #: A plant of this diameter fits a training crop with some soil around it, and its leaves keep their outline.
 PLANT_PIXELS = 128

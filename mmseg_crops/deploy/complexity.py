@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from mmseg_crops.inference.card import Shape
+from mmseg_crops.imaging.photos import Shape
 
 
 def count_parameters(model: nn.Module) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from mmseg_crops.errors import UsageError
+from mmseg_crops.core.errors import UsageError
 
 
 def import_components(modules: Sequence[str]) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmseg_crops.console import log
-from mmseg_crops.errors import UsageError, first_line
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import UsageError, first_line
 
 if TYPE_CHECKING:
     from torch import nn

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from mmseg_crops.console import log
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import first_line
 from mmseg_crops.deploy.device_checks import check_kernels
-from mmseg_crops.errors import first_line
 
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 

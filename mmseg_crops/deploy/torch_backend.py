@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from mmseg_crops.console import log
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import UsageError, is_out_of_memory
 from mmseg_crops.deploy.allocator import keep_freed_memory
 from mmseg_crops.deploy.network import evaluating, pixel_logits
 from mmseg_crops.deploy.precision import DTYPES, autocast, fastest_precision, memory_format, working_precision
-from mmseg_crops.errors import UsageError, is_out_of_memory
-from mmseg_crops.inference.card import Shape
+from mmseg_crops.imaging.photos import Shape
 
 _GPU_BATCH, _GPU_BATCH_PIXELS = 8, 1 << 21
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 from mmengine.model import is_model_wrapper
-from torch import Tensor
+from torch import Tensor, nn
 
-from mmseg_crops.console import log
-from mmseg_crops.deploy.model_file import card_in, load_strictly, stored_classes
-from mmseg_crops.deploy.tensor_file import read_tensor_file, weights_in
-from mmseg_crops.engine.tuning import bare
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.deploy.checkpoint.model_file import card_in, load_strictly, stored_classes
+from mmseg_crops.engine.model_checks import unwrap_model
+from mmseg_crops.models.tensor_file import read_tensor_file, weights_in
 
 
 def read_checkpoint(source: str) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def load_to_train(runner: Any, classes: Sequence[str]) -> None:
     if known != tuple(classes):
         new = [name for name in classes if name not in known]
         log.info("Starting from %s; its classifier starts anew for: %s", path, ", ".join(new) or "no class")
-        for key, fresh in bare(runner.model).state_dict().items():
+        for key, fresh in unwrap_model(runner.model).state_dict().items():
             if key not in weights or not key.startswith(("decode_head.", "auxiliary_head.")):
                 continue
             if "conv_seg." in key and (known or weights[key].shape != fresh.shape):
@@ -61,7 +61,7 @@ def load_to_train(runner: Any, classes: Sequence[str]) -> None:
 
 
 def _load(runner: Any, content: dict[str, Any], weights: dict[str, Tensor], path: Path) -> None:
-    load_strictly(bare(runner.model), weights, path)
+    load_strictly(unwrap_model(runner.model), weights, path)
     # Hooks such as `EMAHook` start their own copies from it.
     model = runner.model.module if is_model_wrapper(runner.model) else runner.model
     others = {key: value for key, value in content.items() if key != "ema_state_dict"}
@@ -78,3 +78,11 @@ def _by_name(trained: Tensor, known: Sequence[str], fresh: Tensor, classes: Sequ
             if name in known:
                 part.copy_(trained.split(rows)[known.index(name)])
     return result
+
+
+def skip_pretrained(model: nn.Module) -> None:
+    """Spare a model the download of weights that a checkpoint is about to replace."""
+    for module in model.modules():
+        start = getattr(module, "init_cfg", None)
+        if isinstance(start, dict) and start.get("type") in ("Pretrained", "HubWeights"):
+            setattr(module, "init_cfg", None)  # noqa: B010  (mypy takes any attribute of a module for a tensor)

@@ -8,7 +8,7 @@ import numpy as np
 from mmseg.evaluation import IoUMetric
 from mmseg.registry import METRICS
 
-from mmseg_crops.errors import DataError, UsageError
+from mmseg_crops.core.errors import DataError, UsageError
 from mmseg_crops.imaging.masks import IGNORE, write_mask
 from mmseg_crops.scoring.confusion import class_scores, count_confusion, summarise
 
@@ -18,9 +18,9 @@ _KINDS = ("mIoU", "mDice", "mFscore")
 def masks_of(sample: Any, ignore_index: int = IGNORE) -> tuple[np.ndarray, np.ndarray]:
     """Return the truth and the prediction of a scored sample, given as a dict."""
     truth, predicted = _mask(sample, "gt_sem_seg"), _mask(sample, "pred_sem_seg")
-    return truth if ignore_index == IGNORE else np.where(
-        truth == ignore_index, np.uint8(IGNORE), truth
-    ), predicted
+    if ignore_index != IGNORE:
+        truth = np.where(truth == ignore_index, np.uint8(IGNORE), truth)
+    return truth, predicted
 
 
 def _mask(sample: Any, key: str) -> np.ndarray:

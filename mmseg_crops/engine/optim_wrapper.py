@@ -9,9 +9,9 @@ from mmengine.optim import OptimWrapper
 from mmseg.registry import OPTIM_WRAPPERS
 from torch import Tensor, nn
 
+from mmseg_crops.core.errors import UsageError
 from mmseg_crops.deploy.precision import DTYPES, autocast, fastest_precision, working_precision
 from mmseg_crops.engine.param_groups import MergedGroups
-from mmseg_crops.errors import UsageError
 
 
 @OPTIM_WRAPPERS.register_module()

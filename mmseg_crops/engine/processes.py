@@ -6,9 +6,9 @@ import torch
 from mmengine.config import Config
 from mmengine.dist import init_dist, is_distributed, is_main_process
 
-from mmseg_crops.console import log
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import CropsError, UsageError
 from mmseg_crops.deploy.device import choose_device
-from mmseg_crops.errors import CropsError, UsageError
 from mmseg_crops.upstream import distributed
 
 

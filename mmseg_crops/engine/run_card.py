@@ -7,7 +7,7 @@ from mmengine.config import Config
 
 from mmseg_crops.datasets import CropDataset
 from mmseg_crops.datasets.labelled_photos import LabelledPhotos, inner_datasets
-from mmseg_crops.deploy.pipeline import (
+from mmseg_crops.deploy.checkpoint.pipeline import (
     Step,
     card_for,
     pipeline_for,
@@ -16,7 +16,8 @@ from mmseg_crops.deploy.pipeline import (
     scale_under,
     type_of,
 )
-from mmseg_crops.inference.card import ModelCard, Scale, Shape
+from mmseg_crops.imaging.photos import Shape
+from mmseg_crops.inference.card import ModelCard, Scale
 
 
 def crop_of(cfg: Config) -> Shape | None:

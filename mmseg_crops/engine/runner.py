@@ -14,17 +14,18 @@ from mmengine.runner import Runner
 from mmseg.registry import RUNNERS
 from torch import nn
 
-from mmseg_crops.console import log, show_notices
+from mmseg_crops.core.console import log, show_notices
+from mmseg_crops.core.errors import DataError
 from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.engine import work_folder
 from mmseg_crops.engine.config.checks import refusing
 from mmseg_crops.engine.config.resolve import resolve_loaded
+from mmseg_crops.engine.hooks.progress_hook import ProgressHook
+from mmseg_crops.engine.model_checks import explained_step_failures
 from mmseg_crops.engine.optim_wrapper import CropOptimWrapper
 from mmseg_crops.engine.param_groups import align_schedulers
 from mmseg_crops.engine.predicted_masks import saving_through_drafts
-from mmseg_crops.engine.progress_hook import ProgressHook
-from mmseg_crops.engine.tuning import explained_step_failures, in_plain_layout, tune
-from mmseg_crops.errors import DataError
+from mmseg_crops.engine.speedups import apply_speedups, in_plain_layout
 from mmseg_crops.models.shortcuts import restore_convs
 from mmseg_crops.upstream import distributed
 from mmseg_crops.upstream.default_device import running_on
@@ -103,7 +104,7 @@ class CropRunner(Runner):
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         model = model.to(self.cfg.device)
-        tune(model)  # before a distributed wrapper takes note of the weights' layout
+        apply_speedups(model)  # before a distributed wrapper takes note of the weights' layout
         if not self.distributed:
             return revert_sync_batchnorm(model)
         if self.cfg.device == "cpu":

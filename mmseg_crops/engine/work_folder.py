@@ -10,13 +10,13 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.dist import is_main_process
 
-from mmseg_crops.console import log
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import DataError, UsageError
 from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.data.dataset import Sample
 from mmseg_crops.datasets.labelled_photos import samples_in
-from mmseg_crops.deploy.description import describe
-from mmseg_crops.deploy.tensor_file import read_tensor_file
-from mmseg_crops.errors import DataError, UsageError
+from mmseg_crops.deploy.checkpoint.description import describe
+from mmseg_crops.models.tensor_file import read_tensor_file
 
 BEST, LAST, METRICS, REPORT = "model.pth", "last.pth", "metrics.json", "report.html"
 RESULTS = (BEST, LAST, METRICS, REPORT)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.errors import DataError
 from mmseg_crops.imaging.photos import open_image
 from mmseg_crops.imaging.runs import count_together
 

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.core.folders import find_files
 from mmseg_crops.imaging import colour_profiles
 from mmseg_crops.imaging.depth import to_8bit, white_level
-from mmseg_crops.imaging.folders import find_files
 
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 HEIF_SUFFIXES = frozenset({".heic", ".heif", ".hif"})

@@ -12,7 +12,7 @@ from rasterio.enums import MaskFlags
 from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.errors import DataError
 from mmseg_crops.imaging.masks import IGNORE, Colour
 from mmseg_crops.imaging.rasters import CLASSES_TAG, Raster
 
@@ -60,13 +60,7 @@ def write_raster_mask(
 ) -> None:
     """Write a tiled, compressed mask on the grid of ``like``, from pieces given as (top, left, class ids)."""
     profile = {"height": like.shape[0], "width": like.shape[1], "crs": like.crs, "transform": like.transform}
-    profile |= {
-        "count": 1,
-        "dtype": "uint8",
-        "nodata": IGNORE,
-        "photometric": "palette",
-        "bigtiff": "if_safer",
-    }
+    profile |= dict(count=1, dtype="uint8", nodata=IGNORE, photometric="palette", bigtiff="if_safer")
     profile |= {"tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK, "compress": "deflate", "zlevel": 1}
     checksums = []
     try:

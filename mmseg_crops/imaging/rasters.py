@@ -20,7 +20,7 @@ from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.errors import DataError
 from mmseg_crops.imaging import borders
 from mmseg_crops.imaging.colour_profiles import to_srgb
 from mmseg_crops.imaging.depth import SAMPLE_SIDE, to_8bit, white_level
@@ -29,6 +29,7 @@ from mmseg_crops.imaging.world_files import DRIVERS, projection_files
 CLASSES_TAG = "mmseg_crops.classes"
 # GDAL would otherwise cache up to a twentieth of the machine's memory.
 _CACHE_BYTES = 192 << 20
+_COLOUR_TYPES = ("uint8", "uint16", "int16", "int32", "uint32", "float16", "float32", "float64")
 _COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 #: The descriptions of bands that say their colour.
 _COLOUR_NAMES = {name: colour for colour in _COLOURS for name in (colour.name, colour.name[0])}
@@ -234,16 +235,7 @@ class Raster:
         """The numbers of the red, green and blue bands."""
         file = self._file
         remedy = "Save it as 8-bit RGB: gdal_translate -b RED -b GREEN -b BLUE -ot Byte -scale IN.tif OUT.tif"
-        if file.dtypes[0] not in (
-            "uint8",
-            "uint16",
-            "int16",
-            "int32",
-            "uint32",
-            "float16",
-            "float32",
-            "float64",
-        ):
+        if file.dtypes[0] not in _COLOUR_TYPES:
             raise DataError(f"{self.path}: holds {file.dtypes[0]} values, not a photo's colours. {remedy}")
         if ColorInterp.palette in file.colorinterp:
             raise DataError(

@@ -10,7 +10,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.errors import DataError
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".mpg", ".mpeg", ".wmv"})
 #: How far to look for frames behind one that cannot be decoded.

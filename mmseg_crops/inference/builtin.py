@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mmseg_crops.errors import DataError, UsageError
+from mmseg_crops.core.errors import DataError, UsageError
 
 GREEN = "green"
 WEIGHTS = Path(__file__).parents[1] / "weights"

@@ -4,8 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from mmseg_crops.imaging.masks import Colour
-
-Shape = tuple[int, int]  # height, width
+from mmseg_crops.imaging.photos import Shape
 
 
 @dataclass(frozen=True)

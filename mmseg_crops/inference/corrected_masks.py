@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mmseg_crops.data.mask_files import as_colour, decode_mask, tone_name
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.data.masks.decoding import as_colour, decode_mask, value_name
 from mmseg_crops.imaging.masks import IGNORE, Colour
-from mmseg_crops.inference.card import ModelCard, Shape
+from mmseg_crops.imaging.photos import Shape
+from mmseg_crops.inference.card import ModelCard
 
 _WHITE = (255, 255, 255)
 
@@ -22,7 +23,9 @@ def read_corrected_mask(path: Path, card: ModelCard, shape: Shape) -> np.ndarray
         )
     ids: dict[Colour, int] = {as_colour(index): index for index in range(len(card.classes))}
     ids |= {_WHITE: IGNORE} | {colour: index for index, colour in reversed(list(enumerate(card.palette)))}
-    colours = {code: as_colour(255 * code if found.one_bit else tone) for code, tone in found.tones.items()}
+    colours = {
+        code: as_colour(255 * code if found.one_bit else value) for code, value in found.by_code.items()
+    }
     colours = found.palette or colours
     if not found.palette and set(colours.values()) <= {(0, 0, 0), _WHITE} and len(colours) == 2:
         if len(card.classes) > 2:
@@ -36,7 +39,7 @@ def read_corrected_mask(path: Path, card: ModelCard, shape: Shape) -> np.ndarray
             table[code] = ids[colour]
         else:
             raise DataError(
-                f"{path}: {tone_name(colour)} ({found.pixels[code]} pixels) is no class. {_remedy(card)}"
+                f"{path}: {value_name(colour)} ({found.pixels[code]} pixels) is no class. {_remedy(card)}"
             )
     return table[codes]
 
@@ -44,5 +47,5 @@ def read_corrected_mask(path: Path, card: ModelCard, shape: Shape) -> np.ndarray
 def _remedy(card: ModelCard) -> str:
     pairs = zip(card.classes, card.palette, strict=True)
     return (
-        f"Paint with a hard brush in: {', '.join(f'{name} {tone_name(colour)}' for name, colour in pairs)}."
+        f"Paint with a hard brush in: {', '.join(f'{name} {value_name(colour)}' for name, colour in pairs)}."
     )

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mmseg_crops.console import log, track
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import DataError, UsageError
+from mmseg_crops.core.parallel import map_files, opencv_on_one_thread
 from mmseg_crops.data.dataset import SPLITS, DataSet, Sample
-from mmseg_crops.errors import DataError, UsageError
 from mmseg_crops.imaging.masks import IGNORE, read_mask
-from mmseg_crops.inference.overlap import in_order, opencv_on_one_thread
 from mmseg_crops.inference.predictor import Predictor
 from mmseg_crops.inference.views import PhotoView
+from mmseg_crops.plants.classes import class_id
 from mmseg_crops.scoring.confusion import class_scores, count_confusion
-from mmseg_crops.traits.classes import class_id
 
 
 def samples_of(dataset: DataSet, split: str) -> list[Sample]:
@@ -70,27 +70,24 @@ class Scorer:
             raise DataError(f"{sample.mask}: not a mask of the size of {sample.photo}. {remedy}")
         if cv2.inRange(truth, np.array(len(self.dataset.classes)), np.array(IGNORE - 1)).any():
             raise DataError(f"{sample.mask}: holds an id beyond the data set's classes. {remedy}")
-        return cv2.LUT(truth, self.table), self.predictor.segment(
-            view, self.scale, self.dataset.mm_per_px
-        ).mask
+        found = self.predictor.segment(view, self.scale, self.dataset.mm_per_px)
+        return cv2.LUT(truth, self.table), found.mask
 
     def confusions(self, samples: Sequence[Sample]) -> np.ndarray:
         """Return one confusion matrix a photo. A score over only some would mislead, so all must be read."""
 
-        def count(sample: Sample) -> np.ndarray | str:
-            try:
-                return count_confusion(*self.masks(sample), len(self.predictor.classes))
-            except DataError as error:
-                return str(error)
+        def count(sample: Sample) -> np.ndarray:
+            return count_confusion(*self.masks(sample), len(self.predictor.classes))
 
         with opencv_on_one_thread():
-            counting = in_order(count, samples, self.predictor.backend.lanes + 1, ahead=4)
-            results = list(track(counting, "Scoring", len(samples)))
-        if problems := [result for result in results if isinstance(result, str)]:
+            results = [
+                found for _, found in map_files(count, samples, "Scoring", self.predictor.backend.lanes + 1)
+            ]
+        if problems := [str(result) for result in results if isinstance(result, DataError)]:
             raise DataError(
                 "\n".join([f"{len(problems)} of {len(samples)} photos cannot be scored:", *problems])
             )
-        return np.stack(results)
+        return np.array(results)
 
 
 def worst_photos(matrices: np.ndarray, count: int) -> list[tuple[float, int]]:

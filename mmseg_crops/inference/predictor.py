@@ -6,15 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from mmseg_crops.errors import UsageError
+from mmseg_crops.core.errors import UsageError
+from mmseg_crops.core.parallel import prefetched
 from mmseg_crops.imaging.masks import IGNORE
-from mmseg_crops.inference.backend import Backend
-from mmseg_crops.inference.card import ModelCard, Shape
+from mmseg_crops.imaging.photos import Shape
+from mmseg_crops.inference.backends.protocol import Backend
+from mmseg_crops.inference.card import ModelCard
 from mmseg_crops.inference.confidence import Confidence
-from mmseg_crops.inference.overlap import prefetched
 from mmseg_crops.inference.resample import Axis, mask_rows
-from mmseg_crops.inference.scale import CAMERA_PIXELS, ScaleChoice, known_scale
-from mmseg_crops.inference.scale_search import ScaleSearch
+from mmseg_crops.inference.scale.choice import CAMERA_PIXELS, ScaleChoice, known_scale
+from mmseg_crops.inference.scale.search import ScaleSearch
 from mmseg_crops.inference.tiler import blended_rows, round_up, tile_shape
 from mmseg_crops.inference.views import ArrayView, View, resized_view
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mmseg_crops.inference.card import Shape
+from mmseg_crops.imaging.photos import Shape
 
 # A block of float planes of this size stays in the CPU's cache.
 _BLOCK_ROWS, _BLOCK_COLUMNS = 128, 256

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from mmseg_crops.core.parallel import parallel_map
 from mmseg_crops.imaging.masks import Colour
-from mmseg_crops.inference.backend import Backend
-from mmseg_crops.inference.card import ModelCard, Shape
-from mmseg_crops.inference.overlap import in_order
+from mmseg_crops.imaging.photos import Shape
+from mmseg_crops.inference.backends.protocol import Backend
+from mmseg_crops.inference.card import ModelCard
 
 #: Gives the RGB of some rows and columns at the network's scale, and where it holds data (None: everywhere).
 Reader = Callable[[range, range], tuple[np.ndarray, np.ndarray | None]]
@@ -77,16 +78,15 @@ def blended_rows(
     (down, across), classes = tile_grid(card, shape, tile), len(card.classes)
     if len(down) == len(across) == 1:
         rgb, _ = read(down[0].pixels, across[0].pixels)
-        yield backend(padded(rgb, tile, card.pad_colour)[None])[
-            0, :, : shape[0], columns.start : columns.stop
-        ]
+        (logits,) = backend(padded(rgb, tile, card.pad_colour)[None])
+        yield logits[:, : shape[0], columns.start : columns.stop]
         return
     across = [s for s in across if s.pixels.start < columns.stop and s.pixels.stop > columns.start]
     reach = range(across[0].pixels.start, across[-1].pixels.stop)
     places = [slice(s.pixels.start - reach.start, s.pixels.stop - reach.start) for s in across]
     carried = np.zeros((classes, 0, len(reach)), np.float32)
     ends = [row.pixels.start for row in down[1:]] + [shape[0]]
-    pixels = in_order(lambda row: read(row.pixels, reach), down, threads=1)
+    pixels = parallel_map(lambda row: read(row.pixels, reach), down, threads=1)
     for row, end, (rgb, valid) in zip(down, ends, pixels, strict=True):
         band = np.zeros((classes, len(row.pixels), len(reach)), np.float32)
         wanted = [i for i, place in enumerate(places) if valid is None or valid[:, place].any()]
@@ -108,8 +108,12 @@ def padded(rgb: np.ndarray, tile: Shape, colour: Colour | None = None) -> np.nda
     """Fill up to the tile's size with ``colour`` or the last row and column, as an exported graph does."""
     below, right = tile[0] - rgb.shape[0], tile[1] - rgb.shape[1]
     border = cv2.BORDER_CONSTANT if colour else cv2.BORDER_REPLICATE
-    return (
-        cv2.copyMakeBorder(rgb, 0, below, 0, right, border, value=colour or (0, 0, 0))
-        if below or right
-        else rgb
-    )
+    if not (below or right):
+        return rgb
+    return cv2.copyMakeBorder(rgb, 0, below, 0, right, border, value=colour or (0, 0, 0))
+
+
+def tiles_for(card: ModelCard, working: Shape) -> int:
+    """Return how many tiles cover an image that has the size ``working`` at the network's scale."""
+    down, across = tile_grid(card, working, tile_shape(card, working))
+    return len(down) * len(across)

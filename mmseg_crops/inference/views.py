@@ -7,8 +7,8 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from mmseg_crops.imaging.photos import photo_shape, read_photo_with_alpha
-from mmseg_crops.inference.card import Resize, Shape
+from mmseg_crops.imaging.photos import Shape, photo_shape, read_photo_with_alpha
+from mmseg_crops.inference.card import Resize
 from mmseg_crops.inference.resample import Axis, interpolate, resize_photo
 
 # A photo is enlarged in one piece up to this many pixels, and window by window beyond.
@@ -35,6 +35,10 @@ class View(Protocol):
         """Return where a window of the image itself holds data; None if everywhere."""
 
 
+def _window(pixels: np.ndarray, rows: range, columns: range) -> np.ndarray:
+    return pixels[rows.start : rows.stop, columns.start : columns.stop]
+
+
 class ArrayView:
     """Decoded pixels, which may be a reduced copy of a photo of ``shape``."""
 
@@ -47,15 +51,12 @@ class ArrayView:
         """See :class:`View`."""
         down, across = Axis(self.rgb.shape[0], resized[0]), Axis(self.rgb.shape[1], resized[1])
         if resized[0] * resized[1] > max(_ENLARGED_WHOLE, self.rgb.size // 3):
-            source_rows, source_columns = down.needed(rows), across.needed(columns)
-            source = self.rgb[
-                source_rows.start : source_rows.stop, source_columns.start : source_columns.stop
-            ]
+            source = _window(self.rgb, down.needed(rows), across.needed(columns))
             rgb = interpolate(source, down, across, rows, columns)
         else:
             if self._resized.shape[:2] != resized:
                 self._resized = resize_photo(self.rgb, resized)
-            rgb = self._resized[rows.start : rows.stop, columns.start : columns.stop]
+            rgb = _window(self._resized, rows, columns)
         if self._valid is None:
             return rgb, None
         down, across = (Axis(*pair) for pair in zip(self._valid.shape, resized, strict=True))
@@ -63,9 +64,7 @@ class ArrayView:
 
     def valid(self, rows: range, columns: range) -> np.ndarray | None:
         """See :class:`View`."""
-        return (
-            None if self._valid is None else self._valid[rows.start : rows.stop, columns.start : columns.stop]
-        )
+        return None if self._valid is None else _window(self._valid, rows, columns)
 
 
 class PhotoView:

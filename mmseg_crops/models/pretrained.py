@@ -8,9 +8,9 @@ from mmengine.registry import WEIGHT_INITIALIZERS
 from mmseg.models.backbones import SwinTransformer
 from torch import Tensor, nn
 
-from mmseg_crops.console import log
-from mmseg_crops.deploy.tensor_file import read_weights
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.models.tensor_file import read_weights
 
 WEIGHTS_FILE = "model.safetensors"
 #: The commit of each name in the shipped configs, so that a later upload cannot change a run.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mmseg_crops.report.charts import Chart, Point, line_chart, with_error
-from mmseg_crops.traits.design import day_number, natural
-from mmseg_crops.traits.tables import Tables
+from mmseg_crops.trials.design import day_number, natural
+from mmseg_crops.trials.tables import Tables
 
 _MOST_LINES = 10
 _MOST_ROWS = 600
@@ -94,9 +94,6 @@ def _growth(groups: dict[tuple[str, str], dict[str, dict[str, Any]]], traits: li
                 series[treatment].append((places[date], row["mean"] * trait.factor, row["se"] * trait.factor))
         if any(series.values()):
             names = {place: date for date, place in places.items()}
-            charts.append(
-                line_chart(
-                    trait.title + cut, "", {name: sorted(points) for name, points in series.items()}, names
-                )
-            )
+            lines = {name: sorted(points) for name, points in series.items()}
+            charts.append(line_chart(trait.title + cut, "", lines, names))
     return charts

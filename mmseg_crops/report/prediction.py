@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.console import listed
+from mmseg_crops.core.errors import DataError
 from mmseg_crops.imaging.masks import Colour
 from mmseg_crops.imaging.overlay import display_palette
 from mmseg_crops.imaging.photos import open_image
 from mmseg_crops.report.charts import figure, histogram, percent
 from mmseg_crops.report.comparison import compare, shown_traits
 from mmseg_crops.report.page import as_address, embedded, write_page
-from mmseg_crops.traits.design import listed, natural
-from mmseg_crops.traits.tables import Tables
+from mmseg_crops.trials.design import natural
+from mmseg_crops.trials.tables import Tables
 
 _GALLERY = 18
 _LEAST_CERTAIN = 6
@@ -44,7 +45,7 @@ def write_prediction_report(
     doubtful = rated[: min(_LEAST_CERTAIN, len(rated) // 2)]
     others = [row for row in pictured if all(row is not other for other in doubtful)]
     gallery = [
-        others[index] for index in np.linspace(0, len(others) - 1, min(_GALLERY, len(others))).astype(int)
+        others[index] for index in np.linspace(0, len(others) - 1, min(_GALLERY, len(others)), dtype=int)
     ]
     large = len(gallery) <= 2 or any(row["width_px"] * row["height_px"] > 1e8 for row in gallery)
     side = max(1000, 2400 // max(1, len(gallery))) if large else 800
@@ -152,12 +153,7 @@ def _with_pictures(rows: Sequence[Row], folder: Path, tables: Tables, side: int)
             if max(image.size) <= side:
                 found.append((row, as_address(path.read_bytes())))
             else:
-                image.draft(
-                    "RGB",
-                    (
-                        side * image.width // max(image.size) or 1,
-                        side * image.height // max(image.size) or 1,
-                    ),
-                )
+                width, height = (side * length // max(image.size) or 1 for length in image.size)
+                image.draft("RGB", (width, height))
                 found.append((row, embedded(np.asarray(image), side)))
     return found

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import NoReturn
 
-from mmseg_crops.errors import UsageError
+from mmseg_crops.core.errors import UsageError
 
 NAME = "mmcv._ext"
 

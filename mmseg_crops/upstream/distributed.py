@@ -5,7 +5,7 @@ from mmengine.dist import is_distributed
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from torch import nn
 
-from mmseg_crops.errors import UsageError
+from mmseg_crops.core.errors import UsageError
 
 
 def join_cpu_group(launcher: str) -> None:

@@ -12,8 +12,8 @@ from PIL import Image
 
 import mmseg_crops
 from mmseg_crops.core import files, output_folder
+from mmseg_crops.core.errors import CropsError, DataError, UsageError
 from mmseg_crops.data.synthetic import make_sample
-from mmseg_crops.errors import CropsError, DataError, UsageError
 from mmseg_crops.imaging.video import write_video
 
 STORED = Path(__file__).parents[1] / "stored" / "format_1"

@@ -11,9 +11,9 @@ import pytest
 #: The owner, and the cache of compiled models, which holds no results.
 EXEMPT = ("mmseg_crops/core/", "mmseg_crops/inference/cache.py")
 INTO_THE_CACHE = {
-    "mmseg_crops/api/load.py": "refusal.touch()",
-    "mmseg_crops/deploy/conversion.py": "whole_file(path)",
-    "mmseg_crops/inference/openvino_backend.py": "whole_file(entry)",
+    "mmseg_crops/pipelines/model_loading.py": "refusal.touch()",
+    "mmseg_crops/deploy/export/conversion.py": "whole_file(path)",
+    "mmseg_crops/inference/backends/openvino_backend.py": "whole_file(entry)",
     "mmseg_crops/engine/checkpoint_loading.py": "torch.hub.download_url_to_file(source, str(path))",
 }
 #: Methods that change the path that they are called on, and calls that change their nth argument.

@@ -2,10 +2,10 @@
 
 import pytest
 
+from mmseg_crops.core.errors import UsageError
 from mmseg_crops.core.files import write_text
 from mmseg_crops.core.folder_lock import shard_part
 from mmseg_crops.core.output_folder import HIDDEN, OutputFolder, State, file_part, output_file
-from mmseg_crops.errors import UsageError
 
 
 def write(root, name, text, **options):

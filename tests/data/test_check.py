@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from mmseg_crops.core.errors import DataError
 from mmseg_crops.data.check import require_trainable
 from mmseg_crops.data.dataset import DataSet
-from mmseg_crops.errors import DataError
 
 
 @pytest.fixture

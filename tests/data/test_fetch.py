@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmseg_crops.data import public_sets
+from mmseg_crops.data.public import download
 
 OURS = {"1": "test", "2": "train", "3": "val"}
 PUBLISHED = {"1": "train", "2": "validation", "3": "test", "4": "train"}
@@ -16,7 +16,7 @@ PUBLISHED = {"1": "train", "2": "validation", "3": "test", "4": "train"}
 
 @pytest.fixture(autouse=True)
 def short_lists(monkeypatch):
-    monkeypatch.setattr(public_sets, "our_splits", lambda name: OURS)
+    monkeypatch.setattr(download, "our_splits", lambda name: OURS)
 
 
 def encoded(pixels, kind):

@@ -105,11 +105,11 @@ def test_an_embedded_photo_beats_a_namesake_that_shows_something_else(folder):
 
 @pytest.mark.parametrize(("encoding", "known"), [("utf-8", 1), ("utf-8-sig", 1), ("gbk", 0), ("utf-16", 0)])
 def test_other_encodings_than_utf8_must_be_named(folder, encoding, known):
-    folder.labelme("a", folder.box("叶片"), encoding=encoding)
+    folder.labelme("a", folder.box("叶球"), encoding=encoding)
     if not known:
         assert "--encoding" in folder.prepare(code=1)
     folder.prepare(*([] if known else ["--encoding", encoding]))
-    assert folder.classes == ("background", "叶片")
+    assert folder.classes == ("background", "叶球")
 
 
 def test_file_order_wins_but_nothing_vanishes(folder):

@@ -9,7 +9,7 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from mmseg_crops.data.dataset import DataSet
-from mmseg_crops.data.public_sets import our_splits
+from mmseg_crops.data.public.download import our_splits
 
 
 def test_old_labelme_files_equal_their_authors_export(public_data, folder):

@@ -5,9 +5,10 @@ import cv2
 import numpy as np
 import pytest
 
+from mmseg_crops.core.graph import groups_of
 from mmseg_crops.data.dataset import DataSet
-from mmseg_crops.data.scenes import fingerprint, same_scenes
-from mmseg_crops.data.splits import Member, assign, groups_of
+from mmseg_crops.data.splitting.scenes import fingerprint, same_scenes
+from mmseg_crops.data.splitting.splits import Member, assign
 
 SHARES = (0.7, 0.2, 0.1)
 

@@ -1,7 +1,7 @@
 import pytest
 
-from mmseg_crops.engine.clock import Clock, Schedule
-from mmseg_crops.engine.val_plan import ValPlan
+from mmseg_crops.engine.loops.clock import Clock, Schedule
+from mmseg_crops.engine.loops.val_plan import ValPlan
 
 
 def test_the_kale_schedule_warms_up_and_decays_by_a_factor_of_100():

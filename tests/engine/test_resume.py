@@ -1,14 +1,15 @@
 """A run that is stopped at any moment goes on as if it had not been."""
 
 import json
+import re
 import shutil
 
 import pytest
 import torch
 
 import mmseg_crops
+from mmseg_crops.core.errors import DataError
 from mmseg_crops.datasets import CropDataset
-from mmseg_crops.errors import DataError
 
 #: Dies without any clean-up, halfway through writing the nth checkpoint.
 KILLED = """
@@ -56,7 +57,14 @@ def test_a_finished_run_can_be_moved_and_extended(toy_config, toy_data, toy_run,
     run, data = shutil.copytree(toy_run, tmp_path / "run"), shutil.copytree(toy_data, tmp_path / "moved")
     mmseg_crops.train(toy_config, data, run, resume=True)
     assert_same_weights(run / "last.pth", toy_run / "last.pth")
-    assert (run / "report.html").stat().st_size > 0.9 * (toy_run / "report.html").stat().st_size
+    resumed, unbroken = (
+        re.findall(
+            r'<img[^>]*src="[^"]*"|<polyline[^>]*points="[^"]*"', (folder / "report.html").read_text("utf-8")
+        )
+        for folder in (run, toy_run)
+    )
+    assert {tag[:4] for tag in unbroken} == {"<img", "<pol"}
+    assert resumed == unbroken
     mmseg_crops.train(toy_config, data, run, resume=True, iters=63)
     assert torch.load(run / "last.pth")["training"]["loop"]["clock"]["step"] == 63
 

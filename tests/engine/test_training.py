@@ -7,14 +7,14 @@ import pytest
 import torch
 
 import mmseg_crops
+from mmseg_crops.core.errors import CropsError, DataError, UsageError
 from mmseg_crops.datasets import CropDataset
-from mmseg_crops.engine import CropRunner, tuning
+from mmseg_crops.engine import CropRunner, model_checks
 from mmseg_crops.engine.config import short_runs
 from mmseg_crops.engine.config.options import RunOptions
 from mmseg_crops.engine.config.reading import read_config
 from mmseg_crops.engine.config.resolve import resolve
-from mmseg_crops.engine.split_scores import SplitScores
-from mmseg_crops.errors import CropsError, DataError, UsageError
+from mmseg_crops.engine.hooks.split_scores import SplitScores
 
 
 def weights(path):
@@ -213,5 +213,5 @@ def test_a_diverged_run_stops_and_saves_no_model(toy_config, toy_data, tmp_path)
 def test_running_out_of_memory_gives_a_remedy(toy_config, toy_data, tmp_path):
     with pytest.raises(CropsError, match=r"needs about .* GB.*--batch"):
         mmseg_crops.train(toy_config, toy_data, tmp_path, iters=1, batch=10**7)
-    with pytest.raises(CropsError, match="--batch"), tuning.explained_step_failures():
+    with pytest.raises(CropsError, match="--batch"), model_checks.explained_step_failures():
         torch.empty(2**60, dtype=torch.uint8)

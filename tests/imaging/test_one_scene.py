@@ -14,8 +14,8 @@ import rasterio.shutil
 from PIL import ExifTags, Image, ImageCms
 
 import mmseg_crops
+from mmseg_crops.core.errors import DataError
 from mmseg_crops.data.synthetic import make_photo
-from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.depth import white_level
 from mmseg_crops.imaging.masks import read_mask
 from mmseg_crops.imaging.photos import read_photo, read_photo_with_alpha

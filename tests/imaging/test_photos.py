@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.errors import DataError
 from mmseg_crops.imaging.masks import count_values, default_palette, mask_classes, read_mask, write_mask
 from mmseg_crops.imaging.photos import (
     capture_time,

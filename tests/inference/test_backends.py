@@ -12,12 +12,13 @@ import onnx
 import pytest
 import torch
 
-from mmseg_crops.api.load import Model, Runtime, load
-from mmseg_crops.deploy import conversion
-from mmseg_crops.deploy.model_file import load_model_file
+from mmseg_crops.api.load import load
+from mmseg_crops.core.errors import DataError, UsageError
+from mmseg_crops.deploy.checkpoint.model_file import load_model_file
+from mmseg_crops.deploy.export import conversion
 from mmseg_crops.deploy.torch_backend import TorchBackend
-from mmseg_crops.errors import DataError, UsageError
 from mmseg_crops.inference import builtin, cache
+from mmseg_crops.pipelines.model_loading import Model, Runtime
 
 
 @pytest.fixture

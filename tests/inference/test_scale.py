@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.errors import DataError
 from mmseg_crops.inference.predictor import Predictor
-from mmseg_crops.inference.sighting import Sighting
+from mmseg_crops.inference.scale.probe import ScaleProbe
 from mmseg_crops.inference.views import ArrayView, PhotoView
 
 SHAPE = (96, 128)
@@ -89,8 +89,9 @@ def test_an_orthomosaic_is_tried_at_several_scales_on_samples(predictor, toy, ra
     rgb[900:, 1200:] = toy.discs((600, 800), radius=radius)[0]  # plants in one corner only
     choice = predictor.choose(ArrayView(rgb), None, None, mosaic=True)
     assert choice.factor(rgb.shape[:2]) == pytest.approx(12 / radius, rel=0.35)
-    # At most eight parts at each of ten scales, however large the mosaic: here a third of it.
-    assert sum(h * w for h, w in predictor.backend.shapes) <= 10 * 8 * SHAPE[0] * SHAPE[1]
+    work, predictor.backend.shapes = sum(h * w for h, w in predictor.backend.shapes), []
+    predictor.choose(ArrayView(np.tile(rgb, (3, 3, 1))), None, None, mosaic=True)
+    assert sum(h * w for h, w in predictor.backend.shapes) < 2 * work  # for nine times the area
 
 
 def test_a_green_photo_that_no_scale_fits_is_flagged_and_bare_soil_is_not(predictor):
@@ -106,12 +107,12 @@ def test_a_model_that_stores_no_plant_size_still_finds_its_scale(predictor, toy)
     assert accuracy(predictor.predict(rgb), truth) > 0.95
 
 
-def test_scraps_that_pass_for_crop_do_not_set_the_plant_size(toy):
+def test_small_components_that_pass_for_crop_do_not_set_the_plant_size(toy):
     mask = np.zeros((400, 600), np.uint8)
     for x in (100, 300):
         cv2.circle(mask, (x, 100), 50, 1, -1)
     for x in range(30, 600, 100):
         cv2.circle(mask, (x, 300), 8, 1, -1)
     logits = 10 * (mask == np.arange(3)[:, None, None]).astype(np.float32)
-    seen = Sighting.of(toy.card(mask.shape, plant_diameter=100.0), [logits])
+    seen = ScaleProbe.of(toy.card(mask.shape, plant_diameter=100.0), [logits])
     assert seen.size == pytest.approx(1, abs=0.05)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mmseg_crops.errors import UsageError
+from mmseg_crops.core.errors import UsageError
 from mmseg_crops.inference import predictor as predictor_module
 from mmseg_crops.inference import views
 from mmseg_crops.inference.confidence import Confidence

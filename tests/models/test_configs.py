@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from mmseg_crops.deploy.checkpoint.description import build_network, check_description, describe
 from mmseg_crops.deploy.complexity import count_multiply_adds, count_parameters
-from mmseg_crops.deploy.description import build_network, check_description, describe
 from mmseg_crops.deploy.torch_backend import TorchBackend
 from mmseg_crops.engine.config.reading import read_config, shipped_configs
-from mmseg_crops.engine.tuning import tune
+from mmseg_crops.engine.speedups import apply_speedups
 from mmseg_crops.imaging.masks import default_palette
 from mmseg_crops.inference.card import ModelCard, Scale
 from mmseg_crops.inference.predictor import Predictor
@@ -29,7 +29,7 @@ def test_config_trains_a_step_and_predicts_at_an_odd_size(name):
     cfg = read_config(name)
     check_description(describe(cfg.to_dict()["model"]), name, {})
     model, classes = build_network(cfg.model), cfg.model.decode_head.num_classes
-    tune(model)
+    apply_speedups(model)
     with DefaultScope.overwrite_default_scope("mmseg"):
         optimiser = build_optim_wrapper(model, cfg.optim_wrapper)
     learning = set()

@@ -10,9 +10,9 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from mmseg_crops.deploy.description import build_network
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.deploy.checkpoint.description import build_network
 from mmseg_crops.engine.config.reading import read_config
-from mmseg_crops.errors import DataError
 from mmseg_crops.models.pretrained import download
 
 SWIN = "swin_tiny_patch4_window7_224"

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from mmseg.models.decode_heads import decode_head
 from mmseg.models.losses import accuracy
 
-from mmseg_crops.deploy.description import build_network
+from mmseg_crops.deploy.checkpoint.description import build_network
 from mmseg_crops.models.shortcuts import take_shortcuts
 from mmseg_crops.models.shortcuts.training_step import quick_training_step
 from mmseg_crops.models.shortcuts.winograd import conv3x3

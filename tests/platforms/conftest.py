@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from mmseg_crops.console import log
+from mmseg_crops.core.console import log
 
 
 @pytest.fixture

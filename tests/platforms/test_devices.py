@@ -10,17 +10,17 @@ import torch
 from torch.nn import functional as F
 
 import mmseg_crops
+from mmseg_crops.core.errors import UsageError
 from mmseg_crops.deploy import torch_backend
-from mmseg_crops.deploy.description import build_network, describe
+from mmseg_crops.deploy.checkpoint.description import build_network, describe
+from mmseg_crops.deploy.checkpoint.model_file import load_model_file
 from mmseg_crops.deploy.device import choose_device
-from mmseg_crops.deploy.model_file import load_model_file
 from mmseg_crops.deploy.precision import fastest_precision
 from mmseg_crops.deploy.torch_backend import TorchBackend
-from mmseg_crops.engine import tuning
+from mmseg_crops.engine import speedups
 from mmseg_crops.engine.config.options import RunOptions
 from mmseg_crops.engine.config.reading import read_config
 from mmseg_crops.engine.config.resolve import resolve
-from mmseg_crops.errors import UsageError
 
 TILES = np.random.default_rng(0).integers(0, 256, (8, 32, 48, 3), np.uint8)
 
@@ -103,8 +103,8 @@ def test_on_apples_gpu_only_a_model_with_uneven_pooling_gives_way(gpu, notices, 
 @pytest.mark.parametrize(("device", "channels_last"), [("cpu", True), ("cuda", True), ("mps", False)])
 def test_apples_gpu_gets_no_channels_last(gpu, monkeypatch, toy_run, device, channels_last):
     conv, seen = torch.nn.Conv2d(3, 4, 3), []
-    monkeypatch.setattr(tuning, "device_of", lambda _: torch.device(device))
-    tuning.tune(conv)
+    monkeypatch.setattr(speedups, "device_of", lambda _: torch.device(device))
+    speedups.apply_speedups(conv)
     assert conv.weight.is_contiguous() != channels_last
     model = load_model_file(toy_run / "model.pth")[0]
     model.backbone.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].is_contiguous()))

@@ -10,10 +10,11 @@ from mmengine.dataset import pseudo_collate
 from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
 
 from mmseg_crops.datasets import CropDataset
-from mmseg_crops.deploy.description import build_network, describe
-from mmseg_crops.engine import CropOptimWrapper, batches
+from mmseg_crops.deploy.checkpoint.description import build_network, describe
+from mmseg_crops.engine import CropOptimWrapper
 from mmseg_crops.engine.config import short_runs
 from mmseg_crops.engine.config.reading import read_config
+from mmseg_crops.engine.loops import batches
 
 
 @pytest.mark.parametrize(("seconds", "pace", "steps"), [([9, 0.5, 0.02], 0.02, 3), ([9, 8, 8], 8, 2)])

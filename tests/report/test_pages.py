@@ -12,11 +12,11 @@ from PIL import Image
 from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.imaging.masks import default_palette
 from mmseg_crops.imaging.overlay import overlay
+from mmseg_crops.pipelines.measure_batch import MeasureBatch
 from mmseg_crops.report.charts import BOTTOM, TOP, histogram, line_chart
 from mmseg_crops.report.evaluation import ERRORS, WorstPhoto, error_picture, write_evaluation_report
 from mmseg_crops.scoring.confusion import count_confusion, summarise
-from mmseg_crops.traits.options import MeasureOptions
-from mmseg_crops.traits.survey import Survey
+from mmseg_crops.trials.options import MeasureOptions
 
 ATTACK = "<script>document.title='run'</script>"
 CLASSES = ("background", "外叶", ATTACK)
@@ -49,7 +49,7 @@ def prediction(tmp_path_factory):
     out = tmp_path_factory.mktemp("prediction")
     (out / "d.csv").write_text(f"plot,treatment\n1,@SUM(A1)\n2,{ATTACK}\n", encoding="utf-8")
     options = MeasureOptions(design=out / "d.csv", name_pattern=r"p(?P<plot>\d)_(?P<date>\d+)", mm_per_px=10)
-    survey = Survey(OutputFolder(out), CLASSES, default_palette(3), options)
+    measurer = MeasureBatch(OutputFolder(out), CLASSES, default_palette(3), options)
     names = [
         "=1+1 p1_20250401.jpg",
         "羽衣甘蓝 p1_20250420.jpg",
@@ -58,8 +58,10 @@ def prediction(tmp_path_factory):
     ]
     for index, name in enumerate(names):
         rgb = np.full((90, 120, 3), 120, np.uint8)
-        survey.add_photo(name, square(20 + 10 * index), rgb, overlay=str(index), confidence=0.9 - index / 10)
-    return survey.finish(names, {"bad.jpg": ATTACK}).report
+        measurer.add_photo(
+            name, square(20 + 10 * index), rgb, overlay=str(index), confidence=0.9 - index / 10
+        )
+    return measurer.finish(names, {"bad.jpg": ATTACK}).report
 
 
 @pytest.fixture(scope="module")
@@ -129,10 +131,12 @@ def test_pages_render_in_a_browser(kind, request, tmp_path):
 
 
 def test_the_number_of_pictures_is_capped(tmp_path):
-    survey = Survey(OutputFolder(tmp_path), CLASSES, default_palette(3), MeasureOptions())
+    measurer = MeasureBatch(OutputFolder(tmp_path), CLASSES, default_palette(3), MeasureOptions())
     for index in range(60):
-        survey.add_photo(f"{index}.jpg", square(0), overlay=str(index), confidence=index / 60)
-    page = Page(survey.finish().report.read_text(encoding="utf-8"))
+        measurer.add_photo(f"{index}.jpg", square(0), overlay=str(index), confidence=index / 60)
+    page = Page(
+        measurer.finish([f"{index}.jpg" for index in range(60)], {}).report.read_text(encoding="utf-8")
+    )
     assert (page.count("img"), page.count("tr")) == (24, 61)
     assert "No plant was found in 60 of 60 images" in page.text
 

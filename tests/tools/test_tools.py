@@ -43,7 +43,11 @@ def test_test_py_agrees_with_eval_and_feeds_the_confusion_matrix(
     assert len(list(tmp_path.glob("**/vis_image/*.png"))) == scores["images"]
     printed = tool("analysis_tools/confusion_matrix.py", toy_config, "masks", "plot", "--data", toy_data)
     assert str(np.array(scores["confusion"])) in printed
-    assert Image.open(tmp_path / "plot/confusion_matrix.png").width > 500
+    drawn = np.asarray(Image.open(tmp_path / "plot/confusion_matrix.png").convert("RGB")).reshape(-1, 3)
+    shares = 100 * np.divide(scores["confusion"], np.sum(scores["confusion"], 1)[:, None])
+    shade = (shares[0, 0] - shares.min()) / np.ptp(shares)  # `winter` goes from blue to green
+    cell = np.abs(drawn - 255 * np.array([0, shade, 1 - shade / 2])).max(1) < 3
+    assert cell.mean() > 0.02
 
     tool("test.py", toy_config, toy_run / "model.pth", *flags[:4], "--tta")
     mirrored = read(tmp_path / "scored/test_metrics.json")

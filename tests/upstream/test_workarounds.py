@@ -11,7 +11,7 @@ import torch.nn.functional as F
 
 import mmseg_crops
 from mmseg_crops import plugin  # noqa: F401
-from mmseg_crops.errors import UsageError
+from mmseg_crops.core.errors import UsageError
 from mmseg_crops.upstream import compiled_ops
 from mmseg_crops.upstream.scripts import TOOLS
 

@@ -3,7 +3,7 @@
 
 import sys
 
-from mmseg_crops.errors import exit_on_mistake
+from mmseg_crops.core.errors import exit_on_mistake
 from mmseg_crops.upstream import scripts
 
 if __name__ == "__main__":

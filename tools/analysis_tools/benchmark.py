@@ -5,18 +5,18 @@ import argparse
 import statistics
 from pathlib import Path
 
+from mmseg_crops.core.errors import exit_on_mistake
 from mmseg_crops.core.files import write_json
 from mmseg_crops.core.output_folder import output_file
 from mmseg_crops.datasets.labelled_photos import samples_in
+from mmseg_crops.deploy.checkpoint.model_file import card_in
+from mmseg_crops.deploy.checkpoint.pipeline import card_for, pipeline_of
 from mmseg_crops.deploy.complexity import median_seconds
-from mmseg_crops.deploy.model_file import card_in
-from mmseg_crops.deploy.pipeline import card_for, pipeline_of
 from mmseg_crops.deploy.torch_backend import TorchBackend
 from mmseg_crops.engine import CropRunner
 from mmseg_crops.engine.checkpoint_loading import read_checkpoint
 from mmseg_crops.engine.config.options import RunOptions
 from mmseg_crops.engine.config.resolve import resolve
-from mmseg_crops.errors import exit_on_mistake
 from mmseg_crops.imaging.photos import read_photo
 from mmseg_crops.inference.predictor import Predictor
 

@@ -7,12 +7,12 @@ MMSegmentation's script pairs masks with photos by their order. This pairs them 
 import argparse
 from pathlib import Path
 
+from mmseg_crops.core.errors import DataError, exit_on_mistake
 from mmseg_crops.core.output_folder import OutputFolder, file_part
 from mmseg_crops.datasets.labelled_photos import LabelledPhotos
 from mmseg_crops.engine.config.data import build_dataset
 from mmseg_crops.engine.config.options import RunOptions
 from mmseg_crops.engine.config.resolve import resolve
-from mmseg_crops.errors import DataError, exit_on_mistake
 from mmseg_crops.imaging.masks import read_mask
 from mmseg_crops.scoring.confusion import count_confusion
 from mmseg_crops.upstream import scripts
@@ -26,9 +26,8 @@ def plot(args: argparse.Namespace) -> None:
         path = args.prediction_path / f"{sample.photo.stem}.png"
         try:
             truth, mask = labelled.ids[read_mask(sample.mask)], read_mask(path)
-            mask = (
-                labelled.ids[mask] if dataset.metainfo.get("reduce_zero_label") else mask
-            )  # saved one higher
+            if dataset.metainfo.get("reduce_zero_label"):  # its ids are saved one higher
+                mask = labelled.ids[mask]
             matrix += count_confusion(truth, mask, len(labelled.classes))
         except ValueError as error:
             raise DataError(

@@ -5,10 +5,10 @@ import argparse
 
 from mmengine.config import DictAction
 
+from mmseg_crops.core.errors import exit_on_mistake
+from mmseg_crops.deploy.checkpoint.description import build_network, describe
 from mmseg_crops.deploy.complexity import count_multiply_adds, count_parameters
-from mmseg_crops.deploy.description import build_network, describe
 from mmseg_crops.engine.config.reading import read_config
-from mmseg_crops.errors import exit_on_mistake
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,29 +1,21 @@
 """Annotation formats. Each module is one :class:`~mmseg_crops.data.formats.annotation.Format`."""
 
 from collections.abc import Sequence
+from importlib import import_module
 
-from mmseg_crops.console import log
-from mmseg_crops.data.formats import coco, isat, labelme, mask_folders, phenobench, voc, yolo
+from mmseg_crops.core.console import listing, log
+from mmseg_crops.core.errors import DataError, UsageError
+from mmseg_crops.core.text import read_json
 from mmseg_crops.data.formats.annotation import Format, Reading
-from mmseg_crops.data.listing import listing
+from mmseg_crops.data.formats.source_folder import SourceFolder
 from mmseg_crops.data.options import Options
-from mmseg_crops.data.source import Source
-from mmseg_crops.data.text import read_json
-from mmseg_crops.errors import DataError, UsageError
 
-#: Outlines come first, because masks that lie beside them were usually exported from them.
-FORMATS: dict[str, Format] = {
-    "labelme": labelme,
-    "isat": isat,
-    "coco": coco,
-    "yolo": yolo,
-    "voc": voc,
-    "phenobench": phenobench,
-    "masks": mask_folders,
-}
+#: Modules of this folder. Outlines come first, because masks beside them were usually exported from them.
+_NAMES = ("labelme", "isat", "coco", "yolo", "voc", "phenobench", "masks")
+FORMATS: dict[str, Format] = {name: import_module(f"{__name__}.{name}") for name in _NAMES}
 
 
-def read_annotations(source: Source, options: Options, earlier: Sequence[str]) -> Reading:
+def read_annotations(source: SourceFolder, options: Options, earlier: Sequence[str]) -> Reading:
     """Recognise the format of a source and read it. ``earlier`` classes keep their ids."""
     if options.format and options.format not in FORMATS:
         raise UsageError(f"--format {options.format}: choose one of {', '.join(FORMATS)}.")
@@ -43,7 +35,7 @@ def read_annotations(source: Source, options: Options, earlier: Sequence[str]) -
     return reading
 
 
-def _nothing_found(source: Source, options: Options) -> DataError:
+def _nothing_found(source: SourceFolder, options: Options) -> DataError:
     broken = []
     for path in source.with_suffix(".json")[:20]:
         try:

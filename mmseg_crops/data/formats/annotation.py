@@ -7,10 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
+from mmseg_crops.data.formats.source_folder import SourceFolder
 from mmseg_crops.data.options import Options
-from mmseg_crops.data.source import Source
-from mmseg_crops.data.text import read_bytes
-from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.photos import Shape
 
 
@@ -47,18 +45,8 @@ class Format(Protocol):
 
     TITLE: str
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: SourceFolder) -> bool:
         """Tell, cheaply, whether the source holds such annotations."""
 
-    def read(self, source: Source, options: Options, earlier: Sequence[str]) -> Reading:
+    def read(self, source: SourceFolder, options: Options, earlier: Sequence[str]) -> Reading:
         """Read the annotations, but draw nothing yet. ``earlier`` classes keep their ids."""
-
-
-def mentions(path: Path, *keys: str) -> bool:
-    """Tell whether a JSON file has all these keys somewhere, without parsing or decoding it."""
-    try:
-        content = read_bytes(path)
-    except DataError:
-        return False
-    content = content.replace(b"\0", b"")  # so that UTF-16 gets as far as the error that names --encoding
-    return all(f'"{key}"'.encode() in content for key in keys)

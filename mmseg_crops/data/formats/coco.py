@@ -6,14 +6,16 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from mmseg_crops.console import log
-from mmseg_crops.data.formats.annotation import Annotation, Reading, mentions
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.core.folders import name_key
+from mmseg_crops.core.text import read_json, read_text
+from mmseg_crops.data.formats.annotation import Annotation, Reading
+from mmseg_crops.data.formats.fields import as_label, as_points, as_side
 from mmseg_crops.data.formats.regions import Painter, Region
 from mmseg_crops.data.formats.run_lengths import parse_runs, polygon_patch, run_patch
+from mmseg_crops.data.formats.source_folder import PhotoIndex, SourceFolder, split_named
 from mmseg_crops.data.options import Options
-from mmseg_crops.data.source import PhotoIndex, Source, key, split_named
-from mmseg_crops.data.text import as_label, as_points, as_side, read_json
-from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.photos import Shape
 
 TITLE = "COCO JSON"
@@ -28,12 +30,12 @@ class _Image:
     regions: list[Region] = field(default_factory=list)
 
 
-def recognises(source: Source) -> bool:
+def recognises(source: SourceFolder) -> bool:
     """Look for a JSON file with images and annotations."""
-    return any(mentions(path, "images", "annotations") for path in source.with_suffix(".json"))
+    return source.has_json_with("images", "annotations")
 
 
-def read(source: Source, options: Options, earlier: Sequence[str]) -> Reading:
+def read(source: SourceFolder, options: Options, earlier: Sequence[str]) -> Reading:
     """Read every COCO file. Categories that nothing uses, such as Roboflow's first, are dropped."""
     index = PhotoIndex(source, source.photos)
     usable: list[tuple[_Image, Path]] = []
@@ -41,9 +43,9 @@ def read(source: Source, options: Options, earlier: Sequence[str]) -> Reading:
     problems: list[str] = []
     accounted: set[Path] = set()
     for path in source.with_suffix(".json"):
-        if not mentions(path, "images"):
-            continue
         try:
+            if '"images"' not in read_text(path, options.encoding):
+                continue
             images, categories = _parse(path, read_json(path, options.encoding))
         except DataError as error:
             if options.unlabelled == "background":
@@ -113,7 +115,7 @@ def _id(value: Any) -> str:
     return str(value).removesuffix(".0")
 
 
-def _find(image: _Image, index: PhotoIndex, source: Source) -> Path:
+def _find(image: _Image, index: PhotoIndex, source: SourceFolder) -> Path:
     written = PurePosixPath(image.written)
     # instances_val.json looks in a folder named val first.
     within = (
@@ -121,7 +123,7 @@ def _find(image: _Image, index: PhotoIndex, source: Source) -> Path:
     )
     photo = index.at(image.file.parent, image.written) or index.at(source.root, image.written)
     for place in (within, written):
-        photo = photo or index.find(image.file, [key(written.name), key(written.stem)], place)
+        photo = photo or index.find(image.file, [name_key(written.name), name_key(written.stem)], place)
     if photo is None:
         raise DataError(
             f"{image.file}: its photo {image.written!r:.200} was not found. Put it beside this file."

@@ -4,32 +4,34 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from mmseg_crops.data.formats.annotation import Annotation, Reading, mentions
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.core.folders import name_key
+from mmseg_crops.core.parallel import map_files
+from mmseg_crops.core.text import read_json
+from mmseg_crops.data.formats.annotation import Annotation, Reading
+from mmseg_crops.data.formats.fields import as_side
 from mmseg_crops.data.formats.labelme_shapes import parse_shape
 from mmseg_crops.data.formats.regions import Painter, Region
+from mmseg_crops.data.formats.source_folder import PhotoIndex, SourceFolder
 from mmseg_crops.data.options import Options
-from mmseg_crops.data.source import PhotoIndex, Source, key
-from mmseg_crops.data.text import as_side, read_json
-from mmseg_crops.data.workers import each
-from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.photos import Shape
 
 TITLE = "ISAT JSON"
 
 
-def recognises(source: Source) -> bool:
+def recognises(source: SourceFolder) -> bool:
     """Look for a JSON file that names the tool, and has its objects."""
-    return any(mentions(path, "ISAT", "objects") for path in source.with_suffix(".json"))
+    return source.has_json_with("ISAT", "objects")
 
 
-def read(source: Source, options: Options, earlier: Sequence[str]) -> Reading:
+def read(source: SourceFolder, options: Options, earlier: Sequence[str]) -> Reading:
     """Read every JSON file."""
     job = partial(_read, PhotoIndex(source, source.photos), options.encoding)
     files, problems, broken = {}, [], set()
-    for path, file in each(job, source.with_suffix(".json"), "Reading labels"):
+    for path, file in map_files(job, source.with_suffix(".json"), "Reading labels"):
         if isinstance(file, DataError):
             problems.append(str(file))
-            broken.add(key(path.stem))
+            broken.add(name_key(path.stem))
         elif file:
             files[path] = file
     found = {region.label: str(path) for path in reversed(files) for region in files[path][2]}
@@ -40,7 +42,7 @@ def read(source: Source, options: Options, earlier: Sequence[str]) -> Reading:
         )
         for path, (photo, shape, regions) in files.items()
     ]
-    accounted = {photo for photo in source.photos if key(photo.stem) in broken}
+    accounted = {photo for photo in source.photos if name_key(photo.stem) in broken}
     return Reading(painter.classes.names, annotations, problems, accounted)
 
 

@@ -7,15 +7,17 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from mmseg_crops.console import log
-from mmseg_crops.data.formats.annotation import Annotation, Reading, mentions
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.core.folders import name_key
+from mmseg_crops.core.parallel import map_files
+from mmseg_crops.core.text import read_json, read_lines
+from mmseg_crops.data.formats.annotation import Annotation, Reading
+from mmseg_crops.data.formats.fields import as_side
 from mmseg_crops.data.formats.labelme_shapes import decode_base64, parse_shape
 from mmseg_crops.data.formats.regions import Painter, Region
+from mmseg_crops.data.formats.source_folder import PhotoIndex, SourceFolder
 from mmseg_crops.data.options import Options
-from mmseg_crops.data.source import PhotoIndex, Source, key
-from mmseg_crops.data.text import as_side, read_json, read_lines
-from mmseg_crops.data.workers import each
-from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.photos import Shape, open_image, orientation, read_header, upright, upright_shape
 
 TITLE = "LabelMe JSON"
@@ -30,23 +32,25 @@ class _File:
     model_labelled: bool
 
 
-def recognises(source: Source) -> bool:
+def recognises(source: SourceFolder) -> bool:
     """Look for a JSON file with shapes."""
-    return any(mentions(path, "shapes") for path in source.with_suffix(".json"))
+    return source.has_json_with("shapes")
 
 
-def read(source: Source, options: Options, earlier: Sequence[str]) -> Reading:
+def read(source: SourceFolder, options: Options, earlier: Sequence[str]) -> Reading:
     """Read every JSON file. A ``labels.txt``, as LabelMe takes it, gives the order of the classes."""
     index = PhotoIndex(source, source.photos)
     files: dict[Path, _File] = {}
     problems, stems = [], set()
-    for path, file in each(partial(_read, index, options), source.with_suffix(".json"), "Reading labels"):
+    for path, file in map_files(
+        partial(_read, index, options), source.with_suffix(".json"), "Reading labels"
+    ):
         if isinstance(file, DataError):
             problems.append(str(file))
-            stems.add(key(path.stem))
+            stems.add(name_key(path.stem))
         elif file:
             files[path] = file
-            stems |= {key(path.stem)} if file.embedded else set()
+            stems |= {name_key(path.stem)} if file.embedded else set()
     found = {region.label: str(path) for path in reversed(files) for region in files[path].regions}
     lists = source.named("labels.txt", "classes.txt")
     painter = Painter(found, read_lines(lists[0], options.encoding) if lists else (), options, earlier)
@@ -63,7 +67,7 @@ def read(source: Source, options: Options, earlier: Sequence[str]) -> Reading:
         for path, file in files.items()
     ]
     exports = {path.parent for path in source.named("label_viz.png")}
-    accounted = {photo for photo in source.photos if key(photo.stem) in stems or photo.parent in exports}
+    accounted = {photo for photo in source.photos if name_key(photo.stem) in stems or photo.parent in exports}
     return Reading(painter.classes.names, annotations, problems, accounted)
 
 
@@ -86,10 +90,12 @@ def _read(index: PhotoIndex, options: Options, path: Path) -> _File | None:
     written = written if isinstance(written, str) else ""
     name = PureWindowsPath(written)
     photo = index.at(path.parent, written)
-    exact = photo is not None and key(photo.stem) == key(path.stem)
+    exact = photo is not None and name_key(photo.stem) == name_key(path.stem)
     if not exact:
         # Renaming a pair leaves the old name inside, and by now that may be another photo's.
-        own = index.find(path, [name.name, path.stem] if key(name.stem) == key(path.stem) else [path.stem])
+        own = index.find(
+            path, [name.name, path.stem] if name_key(name.stem) == name_key(path.stem) else [path.stem]
+        )
         if photo and own and own.parent == path.parent:
             log.warning(f"{path}: names {written}, but is taken to belong to {own.name} beside it.")
             photo = own

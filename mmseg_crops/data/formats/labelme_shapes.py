@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from mmseg_crops.console import log
-from mmseg_crops.data.formats.regions import Patch, Region, clipped
-from mmseg_crops.data.text import as_label, as_points
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.data.formats.fields import as_label, as_points
+from mmseg_crops.data.formats.regions import Footprint, Region, clipped
 from mmseg_crops.imaging.photos import Shape, open_image
 
 _LINE_WIDTH = 10
@@ -39,9 +39,8 @@ def parse_shape(file: Path, number: int, shape: Any) -> Region | None:
         log.warning(f"{where} ({label}) is skipped: a {kind} with only {len(points)} points.")
         return None
     if kind == "mask":
-        return Region(
-            label, f"shape {number}", partial(_paste, file, decode_base64(shape.get("mask"), where), points)
-        )
+        png = decode_base64(shape.get("mask"), where)
+        return Region(label, f"shape {number}", partial(_paste, file, png, points))
     if kind == "ellipse":
         kind, points = "polygon", _ellipse(points, shape.get("direction") or 0, where)
     elif kind == "cuboid" or (kind == "rectangle" and len(points) > 2):
@@ -75,13 +74,13 @@ def decode_base64(text: Any, where: str) -> bytes:
         raise DataError(f"{where}: its embedded image is damaged. Save the file again in LabelMe.") from error
 
 
-def _paste(file: Path, png: bytes, points: np.ndarray, shape: Shape) -> Patch:
+def _paste(file: Path, png: bytes, points: np.ndarray, shape: Shape) -> Footprint:
     with open_image(file, png) as image:
         covered = np.asarray(image.convert("L")) > 0
     return clipped(int(points[0, 1]), int(points[0, 0]), covered, shape)
 
 
-def _draw(kind: str, points: np.ndarray, shape: Shape) -> Patch:
+def _draw(kind: str, points: np.ndarray, shape: Shape) -> Footprint:
     radius = math.dist(points[0], points[1]) if kind == "circle" else _POINT_RADIUS
     reach = radius + _LINE_WIDTH
     left, top = np.clip(points.min(0) - reach, 0, shape[::-1]).astype(int).tolist()

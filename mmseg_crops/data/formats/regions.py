@@ -6,16 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from mmseg_crops.console import log
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import UsageError
 from mmseg_crops.data.labels import ClassList, fold, name_labels
 from mmseg_crops.data.options import Options
-from mmseg_crops.data.text import refuse_garbled
-from mmseg_crops.errors import UsageError
 from mmseg_crops.imaging.masks import IGNORE
 from mmseg_crops.imaging.photos import Shape
 
 #: Top, left, and which pixels from there on are covered. It lies inside the canvas.
-Patch = tuple[int, int, np.ndarray]
+Footprint = tuple[int, int, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Region:
     label: str
     #: How messages call it: "shape 3".
     name: str
-    rasterise: Callable[[Shape], Patch] = field(repr=False)
+    rasterise: Callable[[Shape], Footprint] = field(repr=False)
 
 
 class Painter:
@@ -35,9 +34,6 @@ class Painter:
         self, found: Mapping[str, str], listed: Sequence[str], options: Options, earlier: Sequence[str]
     ) -> None:
         """``found`` gives a file for each label. Classes are in the order ``listed``, else alphabetical."""
-        for label, file in found.items():
-            if options.encoding is None:
-                refuse_garbled(label, file)
         targets = name_labels(found, options.naming, [*listed, *earlier])
         place = {fold(label): index for index, label in enumerate(listed)}
         order = sorted(targets, key=lambda label: (place.get(fold(label), len(place)), targets[label]))
@@ -86,7 +82,7 @@ class Painter:
         np.copyto(view, np.uint8(value), where=covered)
 
 
-def clipped(top: int, left: int, covered: np.ndarray, shape: Shape) -> Patch:
+def clipped(top: int, left: int, covered: np.ndarray, shape: Shape) -> Footprint:
     """Cut off what lies outside the canvas."""
     rows = slice(max(-top, 0), max(shape[0] - top, 0))
     columns = slice(max(-left, 0), max(shape[1] - left, 0))

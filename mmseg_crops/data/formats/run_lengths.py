@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from mmseg_crops.data.formats.regions import Patch
-from mmseg_crops.errors import DataError
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.data.formats.regions import Footprint
 from mmseg_crops.imaging.photos import Shape
 
 # pycocotools walks along every edge, so its time and memory grow with the outline.
 _LONGEST_OUTLINE = 2e7
 
 
-def polygon_patch(polygons: Sequence[np.ndarray], where: str, shape: Shape) -> Patch:
+def polygon_patch(polygons: Sequence[np.ndarray], where: str, shape: Shape) -> Footprint:
     """Fill the union of some N×2 polygons."""
     if sum(np.abs(points - np.roll(points, 1, 0)).sum() for points in polygons) > _LONGEST_OUTLINE:
         raise DataError(f"{where}: its outline runs far outside the photo. Draw it again.")
@@ -45,7 +45,7 @@ def parse_runs(counts: Any, where: str) -> np.ndarray:
     return np.array(counts, np.int32)
 
 
-def run_patch(runs: np.ndarray, where: str, shape: Shape) -> Patch:
+def run_patch(runs: np.ndarray, where: str, shape: Shape) -> Footprint:
     """Expand runs, which go down the columns and start with an empty one."""
     height, width = shape
     ends = np.cumsum(runs, dtype=np.int64)

@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from mmseg_crops.console import log
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.core.folders import name_key
+from mmseg_crops.core.text import read_lines, read_text
 from mmseg_crops.data.formats.annotation import Annotation, Reading
-from mmseg_crops.data.formats.regions import Painter, Patch, Region
+from mmseg_crops.data.formats.fields import as_label, as_points
+from mmseg_crops.data.formats.regions import Footprint, Painter, Region
 from mmseg_crops.data.formats.run_lengths import polygon_patch
+from mmseg_crops.data.formats.source_folder import PhotoIndex, SourceFolder, is_mask_folder, split_named
 from mmseg_crops.data.labels import without_background
 from mmseg_crops.data.options import Options
-from mmseg_crops.data.source import PhotoIndex, Source, is_mask_folder, key, split_named
-from mmseg_crops.data.text import as_label, as_points, read_lines, read_text
-from mmseg_crops.errors import DataError
 from mmseg_crops.imaging.photos import Shape
 
 TITLE = "YOLO segmentation text"
@@ -24,13 +26,13 @@ _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "labels.txt")
 _KEYPOINTS = "gives boxes and keypoints, not outlines. Outline the plants, and export as YOLO segmentation."
 
 
-def recognises(source: Source) -> bool:
+def recognises(source: SourceFolder) -> bool:
     """Look for text files that are named like photos."""
-    stems = {key(photo.stem) for photo in source.photos}
-    return any(key(path.stem) in stems for path in source.with_suffix(".txt"))
+    stems = {name_key(photo.stem) for photo in source.photos}
+    return any(name_key(path.stem) in stems for path in source.with_suffix(".txt"))
 
 
-def read(source: Source, options: Options, earlier: Sequence[str]) -> Reading:
+def read(source: SourceFolder, options: Options, earlier: Sequence[str]) -> Reading:
     """Read the text files. Names come from ``data.yaml`` or ``classes.txt``, else from ``--classes``."""
     index = PhotoIndex(source, source.photos)
     names, names_file = _names(source, options.encoding)
@@ -53,11 +55,10 @@ def read(source: Source, options: Options, earlier: Sequence[str]) -> Reading:
                         number, f"class_{number}"
                     )
                     rows.append(points)
-                    regions.append(
-                        Region(listed[number], f"line {line}", partial(_fill, points, f"{path}: line {line}"))
-                    )
+                    fill = partial(_fill, points, f"{path}: line {line}")
+                    regions.append(Region(listed[number], f"line {line}", fill))
                 files[path] = photo, regions
-            elif is_mask_folder(path.parent.name) and key(path.name) not in _NAME_LISTS:
+            elif is_mask_folder(path.parent.name) and name_key(path.name) not in _NAME_LISTS:
                 problems.append(f"{path}: no photo has this name. Add the photo, or remove the file.")
         except DataError as error:
             problems.append(str(error))
@@ -126,11 +127,11 @@ def _are_keypoints(rows: Sequence[np.ndarray]) -> bool:
     return bool((inside | unlabelled)[:, 2:].all() and inside[:, 1].mean() < 0.5)
 
 
-def _fill(points: np.ndarray, where: str, shape: Shape) -> Patch:
+def _fill(points: np.ndarray, where: str, shape: Shape) -> Footprint:
     return polygon_patch([points * shape[::-1]], where, shape)
 
 
-def _names(source: Source, encoding: str | None) -> tuple[dict[int, str], Path | None]:
+def _names(source: SourceFolder, encoding: str | None) -> tuple[dict[int, str], Path | None]:
     for path in sorted(source.with_suffix(".yaml", ".yml"), key=lambda path: len(path.parts)):
         try:
             # Every value stays text, so that a class may be called "no" or "1.10".
@@ -154,7 +155,7 @@ def _names(source: Source, encoding: str | None) -> tuple[dict[int, str], Path |
     return {}, None
 
 
-def _listed_splits(source: Source, index: PhotoIndex, encoding: str | None) -> dict[Path, str]:
+def _listed_splits(source: SourceFolder, index: PhotoIndex, encoding: str | None) -> dict[Path, str]:
     """Read ``train.txt`` and its like, which list photos by path."""
     splits = {}
     for path in source.with_suffix(".txt"):

@@ -6,13 +6,13 @@ from typing import Any
 from mmengine.config import Config
 from mmseg.registry import LOOPS
 
-from mmseg_crops.console import log
-from mmseg_crops.deploy.pipeline import type_of
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import UsageError
+from mmseg_crops.deploy.checkpoint.pipeline import type_of
 from mmseg_crops.engine.config.keys import Written
 from mmseg_crops.engine.config.options import RunOptions
 from mmseg_crops.engine.config.reading import read_config
-from mmseg_crops.engine.train_loop import BUDGETS, CropTrainLoop, steps_in
-from mmseg_crops.errors import UsageError
+from mmseg_crops.engine.loops.train_loop import BUDGETS, CropTrainLoop, steps_in
 
 #: The steps that a ``param_scheduler`` counts over a budget in minutes.
 _SCHEDULER_STEPS = 10_000
@@ -139,11 +139,8 @@ def _stretch(cfg: Config, written: Written, old: int, new: int, by_epoch: bool) 
     if not schedulers:
         return
     if "param_scheduler" in written:
-        log.warning(
-            "Warning: param_scheduler stays as you wrote it, though the run's length is now %d, not %d.",
-            new,
-            old,
-        )
+        length = f"the run's length is now {new}, not {old}"
+        log.warning("Warning: param_scheduler stays as you wrote it, though %s.", length)
         return
     if (
         "train_cfg.max_iters" in written or "train_cfg.max_epochs" in written

@@ -10,11 +10,11 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from mmseg import registry
 
+from mmseg_crops.core.errors import UsageError, first_line
 from mmseg_crops.data.dataset import SPLITS
-from mmseg_crops.deploy.description import describe, foreign_modules
-from mmseg_crops.deploy.pipeline import type_of
+from mmseg_crops.deploy.checkpoint.description import describe, foreign_modules
+from mmseg_crops.deploy.checkpoint.pipeline import type_of
 from mmseg_crops.engine.config.keys import Written, dicts_in, differences, value_at
-from mmseg_crops.errors import UsageError, first_line
 
 #: The top-level keys that something reads. Any other is a variable of the config's file.
 RUNNER_KEYS = frozenset(
@@ -70,6 +70,15 @@ _BELONGS_IN = {
     "train_pipeline": "train_dataloader.dataset.pipeline",
     "val_pipeline": "val_dataloader.dataset.pipeline",
 }
+_OBJECTIONS = (
+    TypeError,
+    KeyError,
+    ValueError,
+    AssertionError,
+    AttributeError,
+    ImportError,
+    FileNotFoundError,
+)
 _DEFAULT_LOOPS = {"val_cfg": "ValLoop", "test_cfg": "TestLoop"}
 _POINT_REND = ("subdivision_steps", "subdivision_num_points", "scale_factor")
 
@@ -79,15 +88,7 @@ def refusing(key: str) -> Iterator[None]:
     """Turn a constructor's objection to its arguments into a refusal that names the key."""
     try:
         yield
-    except (
-        TypeError,
-        KeyError,
-        ValueError,
-        AssertionError,
-        AttributeError,
-        ImportError,
-        FileNotFoundError,
-    ) as error:
+    except _OBJECTIONS as error:
         raise UsageError(
             f"{key} cannot be built ({type(error).__name__}: {first_line(error)}). Correct it."
         ) from error

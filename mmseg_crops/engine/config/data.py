@@ -8,16 +8,15 @@ from mmengine.registry import DefaultScope
 from mmseg.datasets import BaseSegDataset
 from mmseg.registry import DATASETS
 
-from mmseg_crops.console import log
+from mmseg_crops.core.console import listing, log
+from mmseg_crops.core.errors import DataError, UsageError
 from mmseg_crops.data.check import require_trainable
 from mmseg_crops.data.dataset import SPLITS
-from mmseg_crops.data.listing import listing
 from mmseg_crops.datasets import CropDataset
 from mmseg_crops.datasets.labelled_photos import LabelledPhotos, inner_datasets, samples_in
-from mmseg_crops.deploy.pipeline import type_of
+from mmseg_crops.deploy.checkpoint.pipeline import type_of
 from mmseg_crops.engine.config.checks import dataset_keys, refusing
 from mmseg_crops.engine.config.keys import Written, dicts_in, set_at, value_at
-from mmseg_crops.errors import DataError, UsageError
 
 #: These say where one data set keeps its files, and mean nothing for another.
 _FILE_KEYS = ("ann_file", "data_prefix", "img_suffix", "seg_map_suffix", "metainfo")

@@ -8,10 +8,11 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmseg_crops.console import log
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import UsageError
 from mmseg_crops.datasets import CropDataset
 from mmseg_crops.datasets.labelled_photos import LabelledPhotos, inner_datasets, samples_in
-from mmseg_crops.deploy.description import check_description, describe
+from mmseg_crops.deploy.checkpoint.description import check_description, describe
 from mmseg_crops.engine import work_folder
 from mmseg_crops.engine.checkpoint_loading import read_checkpoint
 from mmseg_crops.engine.config import checks, data, scoring, short_runs
@@ -19,7 +20,6 @@ from mmseg_crops.engine.config.budget import set_budget
 from mmseg_crops.engine.config.keys import Keys, Written, dicts_in, set_at, value_at
 from mmseg_crops.engine.config.options import RunOptions
 from mmseg_crops.engine.run_card import crop_of
-from mmseg_crops.errors import UsageError
 from mmseg_crops.inference.card import Resize, Scale
 from mmseg_crops.inference.tiler import round_up
 
@@ -114,10 +114,8 @@ def _without(written: Written, starts: tuple[str, ...]) -> Written:
 def _fit_training(cfg: Config, written: Written, options: RunOptions, dataset: Any) -> Written:
     resumed = work_folder.last_checkpoint(Path(cfg.work_dir)) if cfg.resume else None
     if resumed:
-        seed, given = (
-            resumed["training"]["seed"],
-            options.seed is not None or "randomness.seed" in written.in_flags,
-        )
+        seed = resumed["training"]["seed"]
+        given = options.seed is not None or "randomness.seed" in written.in_flags
         if given and cfg.randomness.seed != seed:
             raise UsageError(f"{cfg.work_dir}: its run has the seed {seed}. Resume it without another.")
         cfg.randomness = dict(cfg.get("randomness") or {}, seed=seed)
@@ -125,10 +123,9 @@ def _fit_training(cfg: Config, written: Written, options: RunOptions, dataset: A
     set_budget(cfg, written, options, len(dataset), resumed)
     if resumed:
         return _as_released(written, resumed)
-    if ladder := cfg.get("short_runs"):
-        short_runs.apply_settings(
-            cfg, short_runs.settings_for_budget(cfg, ladder, written, len(dataset), cfg.device), written
-        )
+    if presets := cfg.get("short_runs"):
+        preset = short_runs.settings_for_budget(cfg, presets, written, len(dataset), cfg.device)
+        short_runs.apply_settings(cfg, preset, written)
     keys = short_runs.setting_keys(cfg)
     if "working_size" in keys:
         dataset = inner_datasets(data.build_dataset(cfg, "train"))[0]  # the budget may have changed its scale

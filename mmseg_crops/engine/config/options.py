@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mmseg_crops.core.errors import UsageError
 from mmseg_crops.deploy.device import require_device
-from mmseg_crops.errors import UsageError
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from unittest.mock import patch
 import mmseg
 from mmengine.config import Config
 
-from mmseg_crops.deploy.description import with_registered_names
+from mmseg_crops.core.errors import CropsError, UsageError
+from mmseg_crops.deploy.checkpoint.description import with_registered_names
 from mmseg_crops.engine.config.keys import Keys, Written, differences, leaves_of
-from mmseg_crops.errors import CropsError, UsageError
 
 _PACKAGE = Path(__file__).parents[2]
 #: Inside the package once installed, beside it in a checkout.

@@ -12,10 +12,11 @@ from mmengine.utils import import_modules_from_strings
 from mmseg.models import EncoderDecoder
 from mmseg.registry import MODELS
 
-from mmseg_crops.console import log
-from mmseg_crops.deploy.description import build_network, describe
+from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import UsageError
+from mmseg_crops.deploy.checkpoint.description import build_network, describe
+from mmseg_crops.deploy.checkpoint.pipeline import segmentor_of, type_of
 from mmseg_crops.deploy.device import choose_device
-from mmseg_crops.deploy.pipeline import segmentor_of, type_of
 from mmseg_crops.engine import work_folder
 from mmseg_crops.engine.config import checks, data, scoring, weights
 from mmseg_crops.engine.config.budget import has_our_loop, set_budget
@@ -24,7 +25,6 @@ from mmseg_crops.engine.config.keys import Keys, Written, dicts_in, differences,
 from mmseg_crops.engine.config.options import RunOptions
 from mmseg_crops.engine.config.reading import CONFIGS, as_plain, read_with_authors
 from mmseg_crops.engine.processes import join_processes
-from mmseg_crops.errors import UsageError
 from mmseg_crops.inference.builtin import find_model
 from mmseg_crops.upstream.default_device import running_on
 

@@ -8,12 +8,12 @@ from typing import Any
 from mmengine.config import Config
 from mmseg.registry import MODELS
 
+from mmseg_crops.core.errors import UsageError
 from mmseg_crops.datasets.labelled_photos import samples_in
-from mmseg_crops.deploy.config_text import stored_config
-from mmseg_crops.deploy.description import build_network, describe
-from mmseg_crops.deploy.model_file import card_in
-from mmseg_crops.deploy.network import smallest_stride
-from mmseg_crops.deploy.pipeline import (
+from mmseg_crops.deploy.checkpoint.config_text import stored_config
+from mmseg_crops.deploy.checkpoint.description import build_network, describe
+from mmseg_crops.deploy.checkpoint.model_file import card_in
+from mmseg_crops.deploy.checkpoint.pipeline import (
     pipeline_of,
     resize_in,
     resize_steps,
@@ -21,13 +21,13 @@ from mmseg_crops.deploy.pipeline import (
     unknown_steps,
     with_tiles,
 )
+from mmseg_crops.deploy.network import smallest_stride
 from mmseg_crops.engine.config.checks import dataset_keys, refusing
 from mmseg_crops.engine.config.keys import Written, set_at, value_at
 from mmseg_crops.engine.config.reading import CONFIGS, read_config
-from mmseg_crops.errors import UsageError
-from mmseg_crops.imaging.photos import photo_shape
-from mmseg_crops.inference.card import Scale, Shape
-from mmseg_crops.inference.scale import training_shape
+from mmseg_crops.imaging.photos import Shape, photo_shape
+from mmseg_crops.inference.card import Scale
+from mmseg_crops.inference.scale.choice import training_shape
 from mmseg_crops.inference.tiler import WHOLE_PIXELS
 
 _LARGE_WINDOW = (1024, 1024)

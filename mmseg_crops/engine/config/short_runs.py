@@ -1,8 +1,7 @@
 """Fitting a recipe to a budget that is far below the one it was written for.
 
-A config's ``short_runs`` is a ladder of settings. The first rung repeats the recipe and its own
-budget, and each one below is cheaper. With any other budget, a run takes the highest rung on which it
-still gets ``from_steps`` steps.
+A config's ``short_runs`` lists presets. The first repeats the recipe and its own budget, and each later one
+is cheaper. With any other budget, a run takes the first preset at which it still gets ``from_steps`` steps.
 """
 
 import copy
@@ -15,19 +14,19 @@ import torch
 from mmengine.config import Config
 from mmengine.dist import broadcast_object_list
 
+from mmseg_crops.core.errors import is_out_of_memory
 from mmseg_crops.datasets import CropDataset
-from mmseg_crops.deploy.description import build_network, describe
-from mmseg_crops.deploy.pipeline import type_of
+from mmseg_crops.deploy.checkpoint.description import build_network, describe
+from mmseg_crops.deploy.checkpoint.pipeline import type_of
 from mmseg_crops.deploy.precision import autocast, fastest_precision
 from mmseg_crops.engine.config.budget import has_our_loop
 from mmseg_crops.engine.config.checks import dataset_keys
 from mmseg_crops.engine.config.data import is_crop_dataset
 from mmseg_crops.engine.config.keys import Written, set_at, value_at
-from mmseg_crops.engine.train_loop import BUDGETS, steps_in
-from mmseg_crops.engine.tuning import tune
-from mmseg_crops.errors import is_out_of_memory
+from mmseg_crops.engine.loops.train_loop import BUDGETS, steps_in
+from mmseg_crops.engine.speedups import apply_speedups
 
-Rung = dict[str, Any]
+Preset = dict[str, Any]
 
 #: Of a budget in minutes, the most that decoding photos should take.
 _DECODING_SHARE = 0.25
@@ -36,7 +35,7 @@ _MOST_REPEATS = 64
 
 
 def setting_keys(cfg: Config) -> dict[str, str]:
-    """Return the key of each setting that a rung may hold, if this config has a place for it."""
+    """Return the key of each setting that a preset may hold, if this config has a place for it."""
     keys = {"batch": "train_dataloader.batch_size"}
     for dataset in dataset_keys(cfg, "train")[:1]:
         for index, step in enumerate(value_at(cfg, f"{dataset}.pipeline", ())):
@@ -56,34 +55,40 @@ def setting_keys(cfg: Config) -> dict[str, str]:
     return keys
 
 
-def settings_of(cfg: Config) -> Rung:
+def settings_of(cfg: Config) -> Preset:
     """Return the settings that a config has, which a resumed run takes over."""
     content = cfg.to_dict()
     found = {name: value_at(content, key) for name, key in setting_keys(cfg).items()}
     return {name: value for name, value in found.items() if value is not None}
 
 
-def apply_settings(cfg: Config, settings: Rung, written: Written) -> None:
+def apply_settings(cfg: Config, settings: Preset, written: Written) -> None:
     """Set those that the user has not written."""
     for name, key in setting_keys(cfg).items():
         if name in settings and key not in written:
             set_at(cfg, key, settings[name])
 
 
-def settings_for_budget(cfg: Config, ladder: list[Rung], written: Written, photos: int, device: str) -> Rung:
+def settings_for_budget(
+    cfg: Config, presets: list[Preset], written: Written, photos: int, device: str
+) -> Preset:
     """Return the settings to change. One that the user wrote, or has moved off the recipe's value, stays."""
     budget = {key: cfg.train_cfg[key] for key in BUDGETS if cfg.train_cfg.get(key)}
-    if not has_our_loop(cfg) or budget == ladder[0].get("budget"):
+    if not has_our_loop(cfg) or budget == presets[0].get("budget"):
         return {}
     now, keys = settings_of(cfg), setting_keys(cfg)
-    free = {name for name, value in now.items() if value == ladder[0].get(name) and keys[name] not in written}
-    rungs = [now | {name: rung[name] for name in free & set(rung)} for rung in ladder]
+    free = {
+        name for name, value in now.items() if value == presets[0].get(name) and keys[name] not in written
+    }
+    candidates = [now | {name: preset[name] for name in free & set(preset)} for preset in presets]
     steps_on = _step_counter(cfg, photos, device)
-    level = len(ladder) - 1
-    # A higher rung is never faster, so it is timed only if the one below has steps to spare.
-    while level and all(steps_on(rungs[at]) >= ladder[level - 1]["from_steps"] for at in (level, level - 1)):
+    level = len(presets) - 1
+    # An earlier preset is never faster, so it is timed only if the next one has steps to spare.
+    while level and all(
+        steps_on(candidates[at]) >= presets[level - 1]["from_steps"] for at in (level, level - 1)
+    ):
         level -= 1
-    chosen = [rungs[level]]
+    chosen = [candidates[level]]
     broadcast_object_list(chosen)
     return chosen[0]
 
@@ -101,18 +106,18 @@ def repeats_for_budget(cfg: Config, dataset: CropDataset, device: str) -> int:
     return repeats[0]
 
 
-def _step_counter(cfg: Config, photos: int, device: str) -> Callable[[Rung], float]:
+def _step_counter(cfg: Config, photos: int, device: str) -> Callable[[Preset], float]:
     budget = cfg.train_cfg
     if not budget.get("minutes"):
-        return lambda rung: (
-            budget.get("max_iters") or steps_in(budget.get("epochs") or 1, photos, rung["batch"])
+        return lambda preset: (
+            budget.get("max_iters") or steps_in(budget.get("epochs") or 1, photos, preset["batch"])
         )
     model = build_network(describe(copy.deepcopy(cfg.model))).to(device)
-    tune(model)
+    apply_speedups(model)
     paces: dict[tuple[int, int], float] = {}
 
-    def steps_on(rung: Rung) -> float:
-        size = (max(2, rung["batch"]), rung.get("crop", 512))
+    def steps_on(preset: Preset) -> float:
+        size = (max(2, preset["batch"]), preset.get("crop", 512))
         if size not in paces:
             paces[size] = _seconds_a_step(model, torch.randn(size[0], 3, size[1], size[1], device=device))
         return 0.8 * 60 * budget.minutes / paces[size]  # the rest is validation and the optimiser

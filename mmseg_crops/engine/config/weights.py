@@ -2,9 +2,9 @@
 
 from mmengine.config import Config
 
-from mmseg_crops.deploy.pipeline import type_of
+from mmseg_crops.core.errors import UsageError
+from mmseg_crops.deploy.checkpoint.pipeline import type_of
 from mmseg_crops.engine.config.keys import Written, dicts_in, value_at
-from mmseg_crops.errors import UsageError
 
 _BACKBONE_RATE = "optim_wrapper.paramwise_cfg.custom_keys.backbone"
 _PRECISIONS = {"float16": "f16", "bfloat16": "bf16", "float32": "f32"}

@@ -39,9 +39,7 @@ class EMAttention(EMAModule):
             bases = self.bases.float()
             for _ in range(self.num_stages):
                 shares = (x.transpose(1, 2) @ bases).softmax(2)  # E step: N×L×K
-                bases = F.normalize(
-                    x @ (shares / (shares.sum(1, keepdim=True) + 1e-6)), dim=1, eps=1e-6
-                )  # M step
+                bases = F.normalize(x @ (shares / (shares.sum(1, True) + 1e-6)), dim=1, eps=1e-6)  # M step
             if self.training:
                 self._remember(bases.detach())
             return (bases @ shares.transpose(1, 2)).reshape(feats.shape).to(feats.dtype)

@@ -1,0 +1,1 @@
+"""Masks of any origin as class ids."""

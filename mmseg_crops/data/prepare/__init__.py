@@ -1,0 +1,1 @@
+"""From annotations to a data set, new or updated."""

@@ -1,0 +1,1 @@
+"""Scenes, and the splits that keep each one whole."""

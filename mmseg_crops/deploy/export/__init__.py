@@ -1,0 +1,1 @@
+"""``model.onnx``: tracing, checking and quantising."""

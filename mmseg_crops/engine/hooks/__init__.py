@@ -1,0 +1,1 @@
+"""Checkpoints, the best model, and the progress bar."""

@@ -1,0 +1,1 @@
+"""A paper's runs, statistics and tables."""

@@ -1,0 +1,1 @@
+"""Ground scale, vector files and spray maps."""

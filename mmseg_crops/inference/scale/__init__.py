@@ -1,0 +1,1 @@
+"""The size at which an image goes to the network."""

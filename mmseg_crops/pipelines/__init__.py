@@ -1,0 +1,1 @@
+"""Predicting and measuring many inputs, with resuming and shards."""

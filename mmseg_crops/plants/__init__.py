@@ -1,0 +1,1 @@
+"""The plants in a mask, and their traits."""

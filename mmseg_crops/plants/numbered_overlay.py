@@ -1,0 +1,70 @@
+"""The overlay of one image, with its plants numbered as in ``plants.csv``."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from mmseg_crops.imaging.masks import Colour
+from mmseg_crops.imaging.overlay import colour_mask, display_palette, overlay, shrunk
+from mmseg_crops.plants.blobs import diameter
+from mmseg_crops.plants.detection import Plants
+
+#: Overlays are for the eye, so large photos are shrunk to this many pixels on their longer side.
+LONGEST = 1600
+_WHITE, _AMBER, _INK = (255, 255, 255), (255, 200, 40), (20, 20, 20)
+_SOIL, _MAP = (70, 62, 54), (255, 240, 120)
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+
+Caption = tuple[str, float, float]
+
+
+def write_picture(
+    draft: Path,
+    mask: np.ndarray,
+    rgb: np.ndarray | None,
+    palette: Sequence[Colour],
+    plants: Plants,
+    shape: tuple[int, int],
+    lines: Sequence[np.ndarray] = (),
+    captions: Sequence[Caption] = (),
+) -> None:
+    """Draw an image of ``shape``, of which ``mask`` and ``rgb`` may be smaller copies.
+
+    ``lines`` are closed outlines and ``captions`` their names, in the image's own pixels.
+    """
+    if rgb is None:
+        picture = colour_mask(mask, [_SOIL, *display_palette(palette)[1:]])
+    else:
+        size = mask.shape[::-1]
+        picture = overlay(cv2.resize(shrunk(rgb, max(size)), size), mask, palette)
+    zoom = np.array(mask.shape[::-1]) / shape[::-1]
+    stroke = max(1, round(max(mask.shape) / 900))
+    for outlines, colour in ((plants.rims, _WHITE), (lines, _MAP)):
+        zoomed = [np.rint(line * zoom).astype(np.int32) for line in outlines]
+        cv2.polylines(picture, zoomed, True, colour, stroke)
+
+    table = plants.table
+    across = float(np.median(diameter(table["area_px"]))) * zoom[0] if len(table["x"]) else 0
+    height = min(max(mask.shape) / 55, max(across / 3, 8))
+    if across >= 14:  # on smaller plants the numbers would hide the field
+        for number, x, y, closed, cut in zip(
+            *(table[name] for name in ("plant_id", "x", "y", "uncountable", "touches_border")), strict=True
+        ):
+            text = "row" if closed else f"{number:.0f}"
+            _write(picture, text, (x, y) * zoom, max(height, 9), _AMBER if closed or cut else _WHITE)
+    for text, x, y in captions:
+        _write(picture, text, (x, y) * zoom, max(9, max(mask.shape) / 110), _MAP)
+    Image.fromarray(picture).save(draft, "JPEG", quality=85)
+
+
+def _write(picture: np.ndarray, text: str, centre: np.ndarray, height: float, colour: Colour) -> None:
+    """Write on a dark tag, which is legible on leaf and soil alike."""
+    scale, weight = height / 22, max(1, round(height / 12))
+    size = np.array(cv2.getTextSize(text, _FONT, scale, weight)[0])
+    left, top = np.clip(centre - size / 2, 2, np.array(picture.shape[1::-1]) - size - 2).astype(int).tolist()
+    right, bottom = (size + np.array([left, top])).tolist()
+    cv2.rectangle(picture, (left - 2, top - 2), (right + 2, bottom + 2), _INK, cv2.FILLED)
+    cv2.putText(picture, text, (left, bottom), _FONT, scale, colour, weight, cv2.LINE_AA)

@@ -1,1 +1,0 @@
-"""The two papers' tables, made from our own runs."""

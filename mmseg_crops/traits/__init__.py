@@ -1,1 +1,0 @@
-"""Plants from masks, their measurements, plots and treatments."""

@@ -1,0 +1,1 @@
+"""Designs, plots and treatments, and the tables about them."""

@@ -1,0 +1,120 @@
+"""From images to plots, and from plots to treatments. The plot is the unit that statistics count."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import isnan, nan
+from typing import Any
+
+import numpy as np
+
+from mmseg_crops.plants.classes import PlantClasses
+from mmseg_crops.plants.traits import TRAITS
+from mmseg_crops.trials.design import Labels, natural
+
+
+def size_traits(classes: PlantClasses) -> list[str]:
+    """Return the columns of ``plants.csv`` that are averaged over a plot's whole plants."""
+    parts = [f"_{classes.names[i]}" for i in classes.plant] if len(classes.plant) > 1 else []
+    traits = [f"area_{unit}{part}" for part in ("", *parts) for unit in ("px", "cm2")]
+    lengths = ["longest_diameter"] if classes.head is None else ["longest_diameter", "head_diameter"]
+    traits += [f"{name}_{unit}" for name in lengths for unit in ("px", "cm")]
+    traits += [] if classes.head is None else ["head_leaf_ratio"]
+    return traits + [name for trait in TRAITS for name in trait.AVERAGED]
+
+
+def whole(plants: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Tell which rows are single plants that the border does not cut."""
+    return (plants["uncountable"] == 0) & (plants["touches_border"] == 0)
+
+
+def covers(classes: PlantClasses, pixels: Sequence[float] | np.ndarray) -> dict[str, float]:
+    """Return each class's share of the pixels that hold data."""
+    total = float(np.sum(pixels)) or nan
+    shares = {f"cover_{name}": count / total for name, count in zip(classes.names, pixels, strict=True)}
+    return {"plant_cover": sum(pixels[i] for i in classes.plant) / total} | shares
+
+
+@dataclass
+class Plot:
+    """Running totals of one plot on one date."""
+
+    classes: PlantClasses
+    labels: Labels
+    #: The same on every date and mosaic.
+    identity: tuple[str, ...]
+    images: int = 0
+    count: float = 0
+    area_m2: float = 0
+    whole_plants: int = 0
+    #: Of all plant pixels, also those of plants that the border cuts.
+    total_px: int = 0
+    total_cm2: float = 0
+    #: Summed over the images, so that each weighs the same whatever its camera.
+    shares: list[np.ndarray] = field(default_factory=list)
+    sums: dict[str, np.ndarray] = field(default_factory=dict)
+    extra: dict[str, Any] = field(default_factory=dict)
+    geometry: str | None = None
+
+    def add(
+        self, pixels: Sequence[int], pixel_m2: float, plants: Mapping[str, np.ndarray], countable: bool
+    ) -> None:
+        """Add an image, or the part of an orthomosaic that is this plot."""
+        if not sum(pixels):
+            return
+        self.images += 1
+        self.count += int(np.count_nonzero(plants["uncountable"] == 0)) if countable else nan
+        self.area_m2 += sum(pixels) * pixel_m2
+        on_plants = sum(pixels[i] for i in self.classes.plant)
+        self.total_px += on_plants
+        self.total_cm2 += on_plants * pixel_m2 * 1e4
+        self.shares.append(np.divide(pixels, sum(pixels)))
+        kept = whole(plants)
+        self.whole_plants += int(kept.sum())
+        for trait in size_traits(self.classes):
+            values = plants[trait][kept & ~np.isnan(plants[trait])]
+            self.sums[trait] = self.sums.get(trait, 0) + np.array([values.sum(), len(values)])
+
+    def traits(self) -> dict[str, float]:
+        """Return the numbers that treatments are compared by."""
+        count = self.count if self.images else nan
+        shares = np.sum(self.shares, 0) if self.shares else np.zeros(len(self.classes.names))
+        row = {"plant_count": count, "plants_per_image": count / (self.images or nan)}
+        row |= {"plants_per_m2": count / (self.area_m2 or nan)} | covers(self.classes, shares)
+        for trait in size_traits(self.classes):
+            total, plants = self.sums.get(trait, (0, 0))
+            row[f"mean_{trait}"] = total / plants if plants else nan
+        for unit, area in (("px", self.total_px), ("cm2", self.total_cm2)):
+            row[f"total_area_{unit}"] = area if self.images else nan
+            row[f"total_area_{unit}_per_image"] = area / (self.images or nan)
+        return row
+
+    def row(self) -> dict[str, Any]:
+        """Return its line of ``plots.csv``."""
+        counts = {"images": self.images, "area_m2": self.area_m2, "uncountable": int(isnan(self.count))}
+        return self.labels | self.extra | counts | {"whole_plants": self.whole_plants} | self.traits()
+
+
+def summarise(plots: Sequence[Plot], factors: Sequence[str], within: Sequence[str]) -> list[dict[str, Any]]:
+    """Return mean, standard error and n over plots: a line for each treatment, date and trait.
+
+    The columns ``within`` keep lines apart as the date does.
+    """
+    groups: dict[tuple[str, ...], dict[str, dict[tuple[str, ...], list[float]]]] = {}
+    columns = (*factors, *within, "date")
+    for plot in plots:
+        key = tuple(plot.labels.get(name, "") for name in columns)
+        if factors and not any(key[: len(factors)]):
+            continue
+        for trait, value in plot.traits().items():
+            if not isnan(value):
+                # A plot on two mosaics of one day is still one plot.
+                seen = groups.setdefault(key, {}).setdefault(trait, {})
+                seen.setdefault(plot.identity, []).append(value)
+    rows = []
+    for key in sorted(groups, key=lambda key: [natural(label) for label in key]):
+        for trait, by_plot in groups[key].items():
+            values = np.array([sum(repeats) / len(repeats) for repeats in by_plot.values()])
+            error = values.std(ddof=1) / len(values) ** 0.5 if len(values) > 1 else nan
+            figures = {"trait": trait, "mean": float(values.mean()), "se": float(error), "n": len(values)}
+            rows.append(dict(zip(columns, key, strict=True)) | figures)
+    return rows

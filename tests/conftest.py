@@ -148,13 +148,30 @@ class ColourBackend:
         return np.stack(distances, 1) / np.float32(-10)
 
 
+def learn(model, rate, steps):
+    """Train a segmentor on two photos of discs."""
+    import torch
+
+    from mmseg_crops.deploy.network import pixel_logits
+
+    rgb, masks = (torch.from_numpy(np.stack(part)) for part in zip(discs(seed=0), discs(seed=1), strict=True))
+    optimiser = torch.optim.Adam(model.parameters(), rate)
+    for _ in range(steps):
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(
+            pixel_logits(model, rgb.permute(0, 3, 1, 2)), masks.long()
+        ).backward()
+        optimiser.step()
+    return model
+
+
 def card(photo=(64, 96), working=None, window=None, **scale):
     return ModelCard(CLASSES, default_palette(3), Scale(photo, working or photo, **scale), window)
 
 
 @pytest.fixture(scope="session")
 def toy():
-    return SimpleNamespace(discs=discs, Backend=ColourBackend, card=card, classes=CLASSES)
+    return SimpleNamespace(discs=discs, Backend=ColourBackend, card=card, learn=learn, classes=CLASSES)
 
 
 @pytest.fixture
@@ -200,23 +217,13 @@ def disc_model(tmp_path_factory, build):
     import torch
 
     from mmseg_crops.deploy.checkpoint.model_file import save_model_file
-    from mmseg_crops.deploy.network import pixel_logits
 
     torch.manual_seed(0)
     model, config = build(
         backbone=dict(type="MBCEncoder", widths=(8, 8), multi_branch=False),
         decode_head=dict(type="DWSepDecoder", in_channels=(8, 8), channels=8, num_classes=3),
     )
-    rgb, masks = (
-        torch.from_numpy(np.stack(part)) for part in zip(*(discs(seed=s) for s in range(2)), strict=True)
-    )
-    optimiser = torch.optim.Adam(model.parameters(), 0.03)
-    for _ in range(60):
-        optimiser.zero_grad()
-        torch.nn.functional.cross_entropy(
-            pixel_logits(model, rgb.permute(0, 3, 1, 2)), masks.long()
-        ).backward()
-        optimiser.step()
+    learn(model, rate=0.03, steps=60)
     path = tmp_path_factory.mktemp("run") / "model.pth"
     save_model_file(path, model, config, card(plant_diameter=24.0))
     return path

@@ -88,7 +88,7 @@ def _splits(path: Path, encoding: str | None) -> dict[str, Lines]:
     text = read_text(path, encoding)
     splits = {}
     for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
         try:
             splits[delimiter] = [(reader.line_num, list(map(tidy, row))) for row in reader]
         except csv.Error as error:

@@ -36,7 +36,7 @@ def read_text(path: Path, encoding: str | None) -> str:
     """Read an annotation file as text."""
     try:
         text = read_bytes(path).decode(codec(encoding)).removeprefix("\ufeff")
-        if "\0" in text:
+        if "\0" in text[:2]:  # UTF-16 without its mark
             raise UnicodeError
     except UnicodeError as error:
         raise DataError(

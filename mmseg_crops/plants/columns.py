@@ -21,7 +21,10 @@ def plant_columns(classes: PlantClasses) -> list[str]:
     lengths = [f"{name}_{unit}" for name in (*_LENGTHS, "nearest_plant") for unit in ("px", "cm")]
     shape = ["convex_hull_area_px", "convex_hull_area_cm2", "solidity", *lengths, "head_leaf_ratio"]
     traits = [name for trait in TRAITS for name in trait.COLUMNS]
-    return ["plant_id", "x", "y", "area_px", "area_cm2", *areas, *FLAGS, "fragments", *shape, *traits]
+    own = ["plant_id", "x", "y", "area_px", "area_cm2", *areas, *FLAGS, "fragments", *shape]
+    if twice := [name for name in traits if name in own or traits.count(name) > 1]:
+        raise ValueError(f"two traits have the column {twice[0]}")
+    return own + traits
 
 
 def measure_plant(

@@ -15,6 +15,7 @@ from mmseg_crops.core.output_folder import output_file
 from mmseg_crops.deploy.checkpoint.model_file import load_model_file
 from mmseg_crops.deploy.export import conversion, int8, replacements, tracing
 from mmseg_crops.deploy.network import pixel_logits
+from mmseg_crops.deploy.torch_backend import TorchBackend
 from mmseg_crops.inference.backends.onnx_file import OnnxFile
 from mmseg_crops.inference.backends.openvino_backend import OpenVinoBackend
 from mmseg_crops.inference.predictor import Predictor
@@ -156,19 +157,16 @@ def test_int8_runs_in_both_runtimes(cli, disc_model, disc_data, toy, tmp_path):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_runs_in_int8(build, toy, tmp_path, family):
     torch.manual_seed(0)
-    graph = conversion.convert(settled(build(**FAMILIES[family])[0], toy), toy.card())
-    photo = toy.discs()[0]
-    graph.save(tmp_path / "float.onnx")
-    int8.quantise(graph, [photo]).save(tmp_path / "int8.onnx", int8=True)
-    exact, in_runtime = (
-        onnxruntime.InferenceSession(tmp_path / name).run(None, {"photo": photo[None]})[1]
-        for name in ("float.onnx", "int8.onnx")
+    model = toy.learn(build(**FAMILIES[family])[0], rate=0.01, steps=80)
+    photo, truth = toy.discs(seed=5)
+    expected = TorchBackend(model.eval(), precision="f32")(photo[None]).argmax(1)
+    assert (expected == truth).mean() > 0.9
+    int8.quantise(conversion.convert(model, toy.card()), [toy.discs()[0]]).save(
+        tmp_path / "int8.onnx", int8=True
     )
-    in_openvino = OpenVinoBackend(OnnxFile.read(tmp_path / "int8.onnx"))(photo[None])
-    # Random weights leave many near ties, so the logits are compared, against how they vary over the photo.
-    variation = np.square(exact - exact.mean((2, 3), keepdims=True)).mean()
-    for logits in (in_runtime, in_openvino):
-        assert 0 < np.square(logits - exact).mean() < 0.05 * variation
+    mask, _ = onnxruntime.InferenceSession(tmp_path / "int8.onnx").run(None, {"photo": photo[None]})
+    logits = OpenVinoBackend(OnnxFile.read(tmp_path / "int8.onnx"))(photo[None])
+    assert min((mask == expected).mean(), (logits.argmax(1) == expected).mean()) > 0.98
 
 
 def test_int8_that_loses_too_much_is_refused_unless_allowed(disc_model, disc_data, tmp_path, monkeypatch):

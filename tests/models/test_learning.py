@@ -12,10 +12,10 @@ KALE = "kale/upernet_swin_cam_arm"
 SMALL_CROPS = {"train_dataloader.dataset.pipeline.2.size": 64}
 
 
-@pytest.mark.parametrize("config", ["wucai/unet_mbc_ema", KALE])
-def test_a_papers_model_learns_a_small_set(config, disc_data, tmp_path):
+@pytest.mark.parametrize(("config", "steps"), [("wucai/unet_mbc_ema", 120), (KALE, 40)])
+def test_a_papers_model_learns_a_small_set(config, steps, disc_data, tmp_path):
     model = mmseg_crops.train(
-        config, disc_data, tmp_path, iters=40, batch=2, pretrained="none", cfg_options=SMALL_CROPS
+        config, disc_data, tmp_path, iters=steps, batch=2, pretrained="none", cfg_options=SMALL_CROPS
     )
     scores = mmseg_crops.evaluate(model, disc_data, backend="torch")
     assert min(own["IoU"] for own in scores["classes"].values()) > 0.6

@@ -47,7 +47,7 @@ def test_test_py_agrees_with_eval_and_feeds_the_confusion_matrix(
     shares = 100 * np.divide(scores["confusion"], np.sum(scores["confusion"], 1)[:, None])
     shade = (shares[0, 0] - shares.min()) / np.ptp(shares)  # `winter` goes from blue to green
     cell = np.abs(drawn - 255 * np.array([0, shade, 1 - shade / 2])).max(1) < 3
-    assert cell.mean() > 0.02
+    assert cell.sum() > 100**2
 
     tool("test.py", toy_config, toy_run / "model.pth", *flags[:4], "--tta")
     mirrored = read(tmp_path / "scored/test_metrics.json")

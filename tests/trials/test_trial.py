@@ -38,7 +38,7 @@ def measurer(folder, options, photos):
         running.expect(list(photos), mosaics=False)
         for name, mask in photos.items():
             running.add_photo(name, mask)
-        running.finish(list(photos))
+        running.finish(list(photos), {})
 
 
 def test_statistics_count_plots_not_plants_or_photos(tmp_path, design, rows):

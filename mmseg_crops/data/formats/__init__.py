@@ -44,7 +44,7 @@ def _nothing_found(source: SourceFolder, options: Options) -> DataError:
             broken.append(error)
     return DataError(
         f"{source.root}: {len(source.photos)} photos, but no annotations. "
-        "Expected LabelMe, ISAT or COCO JSON, YOLO text, Pascal VOC, or a folder named masks. "
+        f"Expected {', '.join(reader.TITLE for reader in FORMATS.values())} in a folder named masks. "
         "If the masks are elsewhere, add --masks DIR."
         + (f"\n{listing('Unreadable', broken)}" if broken else "")
     )

@@ -43,8 +43,9 @@ class RunHistory:
             self._losses.clear()
 
     def add_point(self, step: int, **values: float) -> None:
-        """Add a point to the curves."""
-        if all(map(math.isfinite, values.values())):
+        """Add a point to the curves. A finished run that is resumed scores its last step again."""
+        known = any(point["step"] == step and values.keys() <= point.keys() for point in self.curves[-2:])
+        if not known and all(map(math.isfinite, values.values())):
             self.curves.append({"step": step, "minutes": (time.monotonic() - self._began) / 60, **values})
 
     def is_best(self, summary: dict[str, Any], finished: bool) -> bool:

@@ -33,6 +33,8 @@ SEGFORMER = "mmseg::segformer/segformer_mit-b0_8xb2-160k_ade20k-512x512"
 PIDNET = "mmseg::pidnet/pidnet-s_2xb6-120k_1024x1024-cityscapes"
 FPN = "mmseg::sem_fpn/fpn_r50_4xb4-160k_ade20k-512x512"
 DEEPLAB = "mmseg::deeplabv3plus/deeplabv3plus_r18-d8_4xb4-80k_loveda-512x512"
+SEGNEXT = "mmseg::segnext/segnext_mscan-t_1xb16-adamw-160k_ade20k-512x512"
+FAST_SCNN = "mmseg::fastscnn/fast_scnn_8xb4-160k_cityscapes-512x1024"
 EACH_STEP = [
     "default_hooks.logger.interval=1",
     "log_processor.window_size=1",
@@ -138,7 +140,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     measure, configs = {
         "same": (same, ["wucai/unet_mbc_ema", "kale/upernet_swin_cam_arm", SEGFORMER, PIDNET]),
-        "speed": (speed, [SEGFORMER, PIDNET, FPN, DEEPLAB]),
+        "speed": (speed, [SEGFORMER, PIDNET, FPN, DEEPLAB, SEGNEXT, FAST_SCNN]),
     }[args.what]
     steps = Steps(args.work / f"stock_configs_{args.what}.json", [args.data.name])
     for config in configs:

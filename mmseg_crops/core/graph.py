@@ -1,4 +1,4 @@
-"""Connected components of a graph."""
+"""Connected components of a graph. SciPy has them too, but importing it adds 0.2 s to every command."""
 
 from collections.abc import Iterable
 

@@ -12,6 +12,8 @@ from typing import Any
 
 #: Seconds before each further try of a refused operation: about five in all.
 _PAUSES = (0.01, 0.03, 0.1, 0.3, 0.5, 1, 1, 2)
+#: The length of the digests that manifests and data sets store, and compare with each other.
+_SHORT = 24
 
 
 def _with_retries(operation: Callable[[], object]) -> None:
@@ -37,7 +39,7 @@ def delete(path: Path) -> None:
 def digest(content: bytes | str) -> str:
     """Return a short name for some bytes or text."""
     content = content.encode(errors="surrogatepass") if isinstance(content, str) else content
-    return hashlib.sha256(content).hexdigest()[:24]
+    return hashlib.sha256(content).hexdigest()[:_SHORT]
 
 
 def file_digest(path: Path) -> str:
@@ -48,6 +50,11 @@ def file_digest(path: Path) -> str:
         while chunk := file.read(1 << 18):
             hashed.update(chunk)
     return hashed.hexdigest()
+
+
+def short_file_digest(path: Path) -> str:
+    """Return the :func:`digest` of a file's content."""
+    return file_digest(path)[:_SHORT]
 
 
 def stamp(path: Path) -> list[int]:

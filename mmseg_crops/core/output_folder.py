@@ -20,7 +20,7 @@ from typing import Concatenate, Self
 
 from mmseg_crops.core.console import log
 from mmseg_crops.core.errors import UsageError
-from mmseg_crops.core.files import delete, draft_of, file_digest, rename, stamp
+from mmseg_crops.core.files import delete, draft_of, rename, short_file_digest, stamp
 from mmseg_crops.core.folder_lock import WHOLE, locked, share_files
 from mmseg_crops.core.manifest import Manifest
 
@@ -87,7 +87,7 @@ class OutputFolder:
         """Return a short name for a file's content."""
         now, known = stamp(path), self._digests.get(path)
         if known is None or known[0] != now:
-            known = self._digests[path] = now, file_digest(path)[:24]
+            known = self._digests[path] = now, short_file_digest(path)
         return known[1]
 
     def state(self, path: Path) -> State:
@@ -150,7 +150,7 @@ class OutputFolder:
 
     def move_in(self, draft: Path, path: Path, back_up: bool = False) -> None:
         """Give a finished draft its name."""
-        name, digest, state = self._name(path), file_digest(draft)[:24], self.state(path)
+        name, digest, state = self._name(path), short_file_digest(draft), self.state(path)
         if state not in (State.ABSENT, State.OURS):
             if state is not State.ADOPTED and path.is_file() and self.digest(path) == digest:
                 return  # it holds the same already, and stays the user's
@@ -206,7 +206,7 @@ class OutputFolder:
                 old = self.root / new.name
                 self.remove(old, back_up=True)
                 names = {self._name(self.root / file.relative_to(ready)): file for file in files_below(new)}
-                self._manifest.add({name: file_digest(file)[:24] for name, file in names.items()})
+                self._manifest.add({name: short_file_digest(file) for name, file in names.items()})
                 rename(new, old)
         _remove_if_empty(ready)
 

@@ -44,7 +44,7 @@ def _nothing_found(source: SourceFolder, options: Options) -> DataError:
             broken.append(error)
     return DataError(
         f"{source.root}: {len(source.photos)} photos, but no annotations. "
-        f"Expected {', '.join(reader.TITLE for reader in FORMATS.values())} in a folder named masks. "
-        "If the masks are elsewhere, add --masks DIR."
+        f"Expected one of: {', '.join(reader.TITLE for reader in FORMATS.values())}. "
+        "If masks are not in a folder named masks, add --masks DIR."
         + (f"\n{listing('Unreadable', broken)}" if broken else "")
     )

@@ -57,14 +57,14 @@ def _sheets(path: Path) -> dict[str, Lines]:
     """Read the visible sheets. Each cell of a merged range gets its value."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    sheets = {}
+    sheets, merges = {}, path.suffix.lower() != ".ods"  # calamine cannot tell the merged cells of that format
     try:
         with CalamineWorkbook.from_path(path) as book:
             for about in book.sheets_metadata:
                 if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet:
-                    sheet = book.get_sheet_by_name(about.name)
+                    sheet = book.get_sheet_by_name(about.name, load_merged_cells=merges)
                     rows = [list(map(as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-                    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+                    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
                         # Only downwards: a title across the columns must not pass for a header.
                         for row in rows[top + 1 : bottom + 1]:
                             row[left : left + 1] = rows[top][left : left + 1]

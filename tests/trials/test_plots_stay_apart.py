@@ -234,3 +234,19 @@ def test_a_crs_that_is_a_link_is_refused_and_not_fetched(on_map):
         with pytest.raises(DataError, match="its crs has no name"):
             on_map("plots.geojson", {}, layers=())
         assert not select.select([server], [], [], 0)[0]
+
+
+def test_an_opendocument_design(measure):
+    names = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    lines = (f"<table:table-row>{cell * 2}</table:table-row>" * 2).format("plot", "treatment", "7", "wet")
+    sheet = f'<office:spreadsheet><table:table table:name="Design">{lines}</table:table></office:spreadsheet>'
+    with zipfile.ZipFile("design.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        body = f"<office:body>{sheet}</office:body>"
+        book.writestr("content.xml", f"<office:document-content {names}>{body}</office:document-content>")
+    assert [row["treatment"] for row in measure(["P07"], Path("design.ods"))] == ["wet"]

@@ -18,7 +18,7 @@ def confusions(model, dataset, imports=()):
     """Return a confusion matrix for each test photo, as `eval` counts them."""
     opened, samples = Model(model, imports=imports), dataset.samples("test")
     table = match_classes(dataset, opened.card.classes)
-    return Scorer(opened.predictor(len(samples)), dataset, table).confusions(samples).tolist()
+    return Scorer(opened.predictor(len(samples)), dataset, table).run(samples)[0].tolist()
 
 
 def score(matrices, dataset, name=None):

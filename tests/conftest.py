@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import subprocess
 import sys
@@ -234,6 +235,42 @@ def disc_onnx(disc_model, tmp_path_factory):
     from mmseg_crops.api.export import export
 
     return export(disc_model, tmp_path_factory.mktemp("export") / "model.onnx").path
+
+
+class Dots:
+    """Photos of green seedlings, in a grid with gaps, among purple weeds."""
+
+    RADIUS = 6
+
+    @classmethod
+    def photo(cls, seed, shape=(120, 160)):
+        """Return a photo and the x and y of its seedlings."""
+        rng = np.random.default_rng(seed)
+        rgb, places = np.full((*shape, 3), SOIL, np.uint8), []
+        for y, x in np.ndindex(shape[0] // 24, shape[1] // 24):
+            place, kind = (24 * np.array([x, y]) + rng.integers(9, 16, 2)).tolist(), rng.random()
+            if kind < 0.8:
+                cv2.circle(rgb, place, cls.RADIUS, LEAF if kind < 0.6 else BULB, -1)
+            places += [place] * (kind < 0.6)
+        return (rgb + rng.integers(-6, 7, rgb.shape)).astype(np.uint8), np.array(places, float)
+
+    @classmethod
+    def write(cls, folder, kind, count):
+        """Write LabelMe files with a `point`, a `box` or an `outline` for each seedling."""
+        folder.mkdir()
+        types = {"point": "point", "box": "rectangle", "outline": "circle"}
+        ends = {"point": [[0, 0]], "box": [[-1, -1], [1, 1]], "outline": [[0, 0], [1, 0]]}[kind]
+        for seed in range(count):
+            rgb, places = cls.photo(seed)
+            Image.fromarray(rgb).save(folder / f"{seed}.png")
+            points = (places[:, None] + cls.RADIUS * np.array(ends)).tolist()
+            shapes = [{"label": "seedling", "shape_type": types[kind], "points": own} for own in points]
+            (folder / f"{seed}.json").write_text(json.dumps({"shapes": shapes}))
+
+
+@pytest.fixture(scope="session")
+def dots():
+    return Dots
 
 
 # Masks of known shapes, and the tables made from them.

@@ -17,6 +17,9 @@ model = dict(
     test_cfg=dict(mode="whole"),
 )
 
+# Joins the model if the data set has plants to count. None leaves it out.
+centre_head = dict(type="CentreHead")
+
 train_cfg = dict(type="CropTrainLoop")
 val_cfg = dict(type="CropValLoop", try_tiles=True)
 test_cfg = dict(type="CropTestLoop")

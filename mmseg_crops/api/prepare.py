@@ -16,6 +16,8 @@ def prepare(
     masks: str | Path | None = None,
     classes: str | Sequence[str] | None = None,
     map: Mapping[str, str] | Iterable[str] | None = None,
+    count: str | Sequence[str] | None = None,
+    instances: str | None = None,
     split: str | Sequence[float] | None = None,
     group_by: str | None = None,
     priority: str | Sequence[str] | None = None,
@@ -36,6 +38,8 @@ def prepare(
         masks: The folder of mask images, if its name does not give it away.
         classes: The classes in the order of their ids, the background first.
         map: From a label, a value or ``#rrggbb`` to a class, ``background`` or ``ignore``.
+        count: The classes of which each shape is one plant. Points and boxes are, unless this is ``none``.
+        instances: The class of which each id in a mask is one plant.
         split: The shares of train, val and test; 70, 20 and 10 unless given.
         group_by: A regular expression. Photos whose names give the same match share a split.
         priority: The classes that win where shapes overlap, the strongest first.
@@ -59,7 +63,9 @@ def prepare(
         format=format,
         shares=parse_shares(split),
         group_by=group_by,
-        priority=tuple(priority.split(",") if isinstance(priority, str) else priority or ()),
+        priority=_names(priority),
+        count=_names(count),
+        instances=instances,
         mask_frame=mask_frame,
         encoding=encoding,
         mm_per_px=mm_per_px,
@@ -71,3 +77,8 @@ def prepare(
         overwrite=overwrite,
     )
     return prepare_folder(Path(source), Path(data), options)
+
+
+def _names(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    texts = [given] if isinstance(given, str) else given or ()
+    return tuple(name for text in texts for name in text.split(","))

@@ -21,6 +21,9 @@ def command(
         list[str] | None,
         Option("--map", metavar="FROM=CLASS", help="Count a class of the data as one of the model."),
     ] = None,
+    match_px: Annotated[
+        float | None, Option(metavar="PX", help="How far a counted plant may lie from its label.")
+    ] = None,
     backend: BackendName = "auto",
     device: DeviceName = "auto",
     precision: Precision = "auto",

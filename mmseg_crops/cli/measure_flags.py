@@ -14,7 +14,7 @@ _FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "plant_classes": (str | None, "A,B", "Classes of a plant. Default: all but background and weeds."),
     "head_class": (str | None, "CLASS", "Class of a plant's head, or 'none'. Default: by its name."),
     "plant_size": (float | None, "PX", "Typical plant's equivalent diameter. Default: estimated."),
-    "split": (bool, None, "Tell touching plants apart."),
+    "split": (bool, None, "Tell touching plants apart, by their centres or heads."),
     "mm_per_px": (float | None, "X", "Ground size of a pixel."),
     "marker": (float | None, "MM", "Take each photo's scale from a printed marker of this side length."),
     "design": (Path | None, "FILE", "CSV or .xlsx: treatments, dates or mm_per_px, by plot or image."),

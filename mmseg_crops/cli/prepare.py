@@ -17,6 +17,12 @@ def command(
         list[str] | None,
         Option(metavar="FROM=CLASS", help="FROM is a label, a value or #rrggbb. Repeatable."),
     ] = None,
+    count: Annotated[
+        list[str] | None, Option(metavar="CLASS", help="Each shape of this class is one plant. Repeatable.")
+    ] = None,
+    instances: Annotated[
+        str | None, Option(metavar="CLASS", help="Each id in a mask is one plant of this class.")
+    ] = None,
     split: Annotated[
         str | None, Option(metavar="70,20,10", help="The shares of train, val and test.")
     ] = None,
@@ -49,7 +55,7 @@ def command(
         bool, Option("--overwrite", help="Allow dropping photos and renumbering classes.")
     ] = False,
 ) -> None:
-    """Make a data set from LabelMe, COCO, YOLO or VOC files, or masks."""
+    """Make a data set from LabelMe, COCO, YOLO or VOC files, tables of points, or masks."""
     given: dict[str, Any] = locals()
     from mmseg_crops.api.prepare import prepare
 

@@ -31,9 +31,7 @@ def read_table(
     if path.suffix.lower() == ".numbers":
         raise DataError(f"{path}: a Numbers document. Export it as Excel or CSV.")
     if path.stat().st_size > (limit := _LARGEST_WORKBOOK if workbook else _LARGEST):
-        raise DataError(
-            f"{path}: over {limit >> 20} MB, too large for a design. Check that it is the right file."
-        )
+        raise DataError(f"{path}: over {limit >> 20} MB, too large a table. Check that it is the right file.")
     tables = {}
     for name, lines in (_sheets(path) if workbook else _splits(path, encoding)).items():
         rows = [(line, row) for line, row in lines if any(row)]
@@ -108,17 +106,22 @@ def cell(value: Any) -> str:
     return f"{value:.8g}" if abs(value) < 1e8 else f"{value:.0f}"
 
 
+def as_line(values: Iterable[Any]) -> str:
+    """Spell a row, without its line end."""
+    csv.writer(text := io.StringIO()).writerow(map(cell, values))
+    return text.getvalue().removesuffix("\r\n")
+
+
 @contextmanager
-def table_writer(draft: Path, columns: Sequence[str]) -> Iterator[Callable[[Iterable[Sequence[Any]]], None]]:
-    """Yield a function that appends rows. The byte-order mark makes Excel read the file as UTF-8."""
+def line_writer(draft: Path, columns: Sequence[str]) -> Iterator[Callable[[Iterable[str]], None]]:
+    """Yield a function that appends lines. The byte-order mark makes Excel read the file as UTF-8."""
     with draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(cell, columns))
-        yield lambda rows: writer.writerows(map(cell, row) for row in rows)
+        file.write(as_line(columns) + "\r\n")
+        yield lambda lines: file.writelines(f"{line}\r\n" for line in lines)
 
 
 def write_table(draft: Path, rows: Sequence[Row], first: Sequence[str] = ()) -> None:
     """Write rows under the columns ``first``, then every other one that they have."""
     columns = list(dict.fromkeys([*first, *(name for row in rows for name in row)]))
-    with table_writer(draft, columns) as append:
-        append([row.get(name) for name in columns] for row in rows)
+    with line_writer(draft, columns) as append:
+        append(as_line(map(row.get, columns)) for row in rows)

@@ -11,7 +11,7 @@ from mmseg_crops.core.files import digest
 from mmseg_crops.core.folders import find_files, name_key
 from mmseg_crops.core.graph import groups_of
 from mmseg_crops.core.parallel import map_files
-from mmseg_crops.data.dataset import SPLITS, DataSet, PhotoRecord, Sample, pixel_counts
+from mmseg_crops.data.dataset import SPLITS, DataSet, PhotoRecord, Sample, pixel_counts, plant_counts
 from mmseg_crops.data.dataset_checks import Problem, set_problems
 from mmseg_crops.data.labels import fold
 from mmseg_crops.data.splitting.scenes import Fingerprint, fingerprint, reduced, same_scenes
@@ -123,6 +123,7 @@ def _inspect_pair(
         size, carried = photo_shape(sample.mask), mask_classes(sample.mask)
         unchanged = not thorough and record.mask_digest == digest(sample.mask.read_bytes())
         pixels = record.pixels if unchanged else pixel_counts(read_mask(sample.mask))
+        plants = plant_counts(dataset.centres(sample)) if dataset.counted else {}
     except DataError as error:
         return [*messages, str(error)], None, None
     readable = not messages
@@ -144,4 +145,4 @@ def _inspect_pair(
                 f"{sample.mask}: its value {value} is {carried[value]}, but the data set's is "
                 f"{dataset.classes[value]}. Prepare it again with the rest."
             )
-    return messages, replace(record, split=split, pixels=pixels) if readable else None, seen
+    return messages, replace(record, split=split, pixels=pixels, plants=plants) if readable else None, seen

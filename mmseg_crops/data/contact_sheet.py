@@ -10,8 +10,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from mmseg_crops.core.parallel import map_files
 from mmseg_crops.data.dataset import DataSet, PhotoRecord
+from mmseg_crops.imaging.centres import read_centres, resized
 from mmseg_crops.imaging.masks import IGNORE, read_mask
-from mmseg_crops.imaging.overlay import display_palette, overlay, shrunk
+from mmseg_crops.imaging.overlay import display_palette, draw_centres, overlay, shrunk
 from mmseg_crops.imaging.photos import read_photo
 
 _MOST, _COLUMNS, _SIDE, _LINE = 60, 6, 320, 24
@@ -60,8 +61,13 @@ def write_contact_sheet(draft: Path, dataset: DataSet, records: Mapping[str, Pho
 def _picture(dataset: DataSet, name: str) -> Image.Image:
     photo = dataset.root / "img_dir" / name
     rgb = shrunk(read_photo(photo, (_SIDE, _SIDE)), _SIDE - 4)
-    mask = read_mask(dataset.root / "ann_dir" / photo.parent.name / f"{photo.stem}.png")
-    mask = cv2.resize(mask, rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    labelled = read_mask(path := dataset.root / "ann_dir" / photo.parent.name / f"{photo.stem}.png")
+    mask = cv2.resize(labelled, rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     picture = overlay(rgb, mask, dataset.palette)
-    picture[mask == IGNORE] = picture[mask == IGNORE] // 4 + np.uint8(180)
+    centres = read_centres(path)
+    ignored = ~centres.labelled_area(mask) if centres else mask == IGNORE
+    picture[ignored] = picture[ignored] // 4 + np.uint8(180)
+    if centres:
+        plants = resized(centres.plants, labelled.shape, mask.shape)
+        draw_centres(picture, plants, display_palette(dataset.palette))
     return Image.fromarray(picture)

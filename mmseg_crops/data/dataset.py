@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,12 @@ import numpy as np
 
 from mmseg_crops.core.errors import DataError
 from mmseg_crops.core.files import write_json
+from mmseg_crops.imaging.centres import Centres, centres_path, read_centres
 from mmseg_crops.imaging.masks import MAX_CLASSES, Colour, count_values, default_palette
 from mmseg_crops.imaging.photos import PHOTO_SUFFIXES
 
-FORMAT = 1
+#: Format 2 adds the centres of plants. A set without them is of format 1.
+FORMATS = (1, 2)
 SPLITS = ("train", "val", "test")
 #: The file that makes a folder a data set.
 MARK = "dataset.json"
@@ -44,6 +46,9 @@ class PhotoRecord:
     #: Of the mask's bytes. While they are unchanged, ``pixels`` (by value) spares decoding them.
     mask_digest: str = ""
     pixels: dict[str, int] = field(default_factory=dict)
+    #: The same for the file of its centres, and the number of plants by class id.
+    centres_digest: str = ""
+    plants: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,14 @@ class DataSet:
     classes: tuple[str, ...]
     palette: tuple[Colour, ...]
     mm_per_px: float | None = None
+    #: The ids of the classes whose plants are listed beside each mask, and those of them that no mask shows.
+    counted: tuple[int, ...] = ()
+    unmasked: tuple[int, ...] = ()
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether the masks show any class."""
+        return not self.unmasked or len(self.unmasked) < len(self.classes) - 1
 
     @classmethod
     def open(cls, root: str | Path) -> DataSet:
@@ -63,8 +76,8 @@ class DataSet:
         if not path.is_file():
             raise DataError(f"{root}: not a prepared data set. Make one: mmseg-crops prepare {root} DATA")
         content = _read(path)
-        if content.get("format", FORMAT) != FORMAT:
-            raise DataError(f"{path}: format {content['format']!r} is not {FORMAT}. Update mmseg_crops.")
+        if content.get("format", 1) not in FORMATS:
+            raise DataError(f"{path}: format {content['format']!r} is not 1 or 2. Update mmseg_crops.")
         classes, mm_per_px = content.get("classes"), content.get("mm_per_px")
         if not (isinstance(classes, list) and all(isinstance(name, str) for name in classes)):
             raise _damaged(path, '"classes" is not a list of names')
@@ -75,7 +88,12 @@ class DataSet:
             raise _damaged(path, '"palette" needs one [r, g, b] for each class')
         if mm_per_px is not None and not (isinstance(mm_per_px, int | float) and 0 < mm_per_px < 1e9):
             raise _damaged(path, '"mm_per_px" is not a positive number')
-        return cls(root, tuple(classes), tuple((r, g, b) for r, g, b in palette), mm_per_px)
+        counted, unmasked = (content.get(key, []) for key in ("counted", "unmasked"))
+        for ids, allowed in ((counted, range(1, len(classes))), (unmasked, counted)):
+            if not (isinstance(ids, list) and all(type(index) is int and index in allowed for index in ids)):
+                raise _damaged(path, '"counted" and "unmasked" are not lists of class ids')
+        colours = tuple((r, g, b) for r, g, b in palette)
+        return cls(root, tuple(classes), colours, mm_per_px, tuple(counted), tuple(unmasked))
 
     def save(
         self,
@@ -85,8 +103,15 @@ class DataSet:
     ) -> None:
         """Write the records, if any, and ``dataset.json`` into the folder ``draft``."""
         if records is not None:
-            write_json(draft / "photos.json", {stem: asdict(records[stem]) for stem in sorted(records)})
-        content = {"format": FORMAT, "classes": self.classes, "palette": self.palette}
+            unused = () if self.counted else ("centres_digest", "plants")
+            entries = {
+                stem: {key: value for key, value in vars(records[stem]).items() if key not in unused}
+                for stem in sorted(records)
+            }
+            write_json(draft / "photos.json", entries)
+        content: dict[str, Any] = {"format": 1, "classes": self.classes, "palette": self.palette}
+        if self.counted:
+            content |= {"format": 2, "counted": self.counted, "unmasked": self.unmasked}
         write_json(draft / MARK, content | {"mm_per_px": self.mm_per_px, "options": options or {}})
 
     def options(self) -> dict[str, Any]:
@@ -103,6 +128,16 @@ class DataSet:
             return {stem: PhotoRecord(**fields) for stem, fields in _read(path).items()}
         except TypeError as error:
             raise _damaged(path, "an entry has the wrong fields") from error
+
+    def centres(self, sample: Sample) -> Centres:
+        """Return the labelled plants of a photo, in a set that counts some."""
+        centres = read_centres(sample.mask)
+        if centres is None or centres.counted != self.counted:
+            raise DataError(
+                f"{centres_path(sample.mask)}: is missing, or of another data set. It goes wherever its mask "
+                "goes. Put it back, or run mmseg-crops prepare again."
+            )
+        return centres
 
     def samples(self, split: str) -> list[Sample]:
         """List a split, in name order."""
@@ -137,6 +172,11 @@ def _damaged(path: Path, cause: str) -> DataError:
 def pixel_counts(mask: np.ndarray) -> dict[str, int]:
     """Count the pixels of each value that occurs, as a record keeps them."""
     return {str(value): count for value, count in enumerate(count_values(mask).tolist()) if count}
+
+
+def plant_counts(centres: Centres) -> dict[str, int]:
+    """Count the plants of each class that occurs, as a record keeps them."""
+    return {str(index): count for index in centres.counted if (count := len(centres.of(index)))}
 
 
 def spread(count: int, wanted: int) -> list[int]:

@@ -35,6 +35,13 @@ def set_problems(dataset: DataSet, records: Mapping[str, PhotoRecord]) -> list[P
                 remedy = "Check some pre-labels in LabelMe, untick model_labelled there, and prepare again."
             problems.append(Problem(f"{dataset.root}: no photos in {split}. {remedy}", fatal=split != "test"))
     for value, name in enumerate(dataset.classes):
+        if value in dataset.counted:
+            planted = {record.split for record in records.values() if str(value) in record.plants}
+            if bare := [split for split in SPLITS if pixels[split] and split not in planted]:
+                message = f"Class {name} has no plants to count in {' or '.join(bare)}. Label some there."
+                problems.append(Problem(message, fatal="train" in bare))
+        if value in dataset.unmasked:
+            continue
         lacking = [split for split in SPLITS if pixels[split] and not pixels[split][value]]
         if "train" in lacking:
             remedy = "Label some, or prepare again with --overwrite and --classes without it."

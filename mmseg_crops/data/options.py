@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from mmseg_crops.core.errors import UsageError
 from mmseg_crops.core.text import codec
-from mmseg_crops.data.labels import Naming
+from mmseg_crops.data.labels import Naming, fold
 
 Shares = tuple[float, float, float]
 DEFAULT_SHARES = (0.7, 0.2, 0.1)
@@ -25,6 +25,9 @@ class Options:
     shares: Shares | None = None
     group_by: str | None = None
     priority: tuple[str, ...] = ()
+    #: ``("none",)`` counts no class, not even unasked.
+    count: tuple[str, ...] = ()
+    instances: str | None = None
     mask_frame: str | None = None
     encoding: str | None = None
     mm_per_px: float | None = None
@@ -45,6 +48,8 @@ class Options:
             raise UsageError(f"--unlabelled {self.unlabelled}: choose skip or background.")
         if self.mm_per_px is not None and not 0 < self.mm_per_px < 1e9:
             raise UsageError(f"--mm-per-px {self.mm_per_px}: give a positive number.")
+        if self.count and self.instances:
+            raise UsageError("--count is for shapes, and --instances for masks of ids. Give one of them.")
         if self.masks and not self.masks.is_dir():
             raise UsageError(f"--masks {self.masks}: no such folder.")
         try:
@@ -52,19 +57,36 @@ class Options:
         except re.error as error:
             raise UsageError(f"--group-by {self.group_by}: not a regular expression ({error}).") from error
 
+    def counted_among(self, classes: Sequence[str], unasked: Collection[int] = ()) -> tuple[int, ...]:
+        """Return the ids of the classes to count."""
+        ids = {fold(name): index for index, name in enumerate(classes) if index}
+        named = [self.instances] if self.instances else self.count
+        if list(map(fold, named)) == ["none"] and "none" not in ids:
+            return ()
+        counted = set(unasked)
+        for name in named:
+            if (index := ids.get(fold(name), ids.get(fold(self.naming.target(name) or name)))) is None:
+                flag = "--instances" if self.instances else "--count"
+                raise UsageError(f"{flag} {name}: no such class. There are {', '.join(classes[1:])}.")
+            counted.add(index)
+        return tuple(sorted(counted))
+
     def lasting(self) -> dict[str, Any]:
         """Return the options that an update would silently get wrong if they were forgotten."""
-        given = {"map": dict(self.naming.renames), "group_by": self.group_by, "priority": self.priority}
-        lasting: dict[str, Any] = {
-            key: value for key, value in (given | {"split": self.shares}).items() if value
-        }
+        given: dict[str, Any] = {"map": dict(self.naming.renames), "group_by": self.group_by}
+        given |= {"priority": self.priority, "split": self.shares}
+        given |= {"count": self.count, "instances": self.instances}
+        lasting: dict[str, Any] = {key: value for key, value in given.items() if value}
         return lasting if self.scenes else lasting | {"scenes": False}
 
     def after(self, lasting: dict[str, Any]) -> Options:
         """Fill in from an earlier run's :meth:`lasting` options."""
         renames = {**Naming.parse(None, lasting.get("map")).renames, **self.naming.renames}
+        counting = {} if self.count or self.instances else lasting
         return replace(
             self,
+            count=self.count or tuple(counting.get("count", ())),
+            instances=self.instances or counting.get("instances"),
             naming=replace(self.naming, renames=renames),
             group_by=self.group_by or lasting.get("group_by"),
             priority=self.priority or tuple(lasting.get("priority", ())),

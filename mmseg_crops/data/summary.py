@@ -1,4 +1,4 @@
-"""A data set in a few lines: its splits, and each class's share of the pixels."""
+"""A data set in a few lines: its splits, and each class's share of the pixels, and its plants."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -26,7 +26,11 @@ def summary(dataset: DataSet, records: Collection[PhotoRecord]) -> str:
     rows.append(["scenes", *(str(len({record.scene for record in column})) for column in columns)])
     names = dict(enumerate(dataset.classes)) | ({IGNORE: "(ignored)"} if pixels[-1][IGNORE] else {})
     for value, name in names.items():
-        rows.append([f"{value} {name}", *(_share(counts[value], counts.total()) for counts in pixels)])
+        if value == IGNORE or (dataset.has_masks and value not in dataset.unmasked):
+            rows.append([f"{value} {name}", *(_share(counts[value], counts.total()) for counts in pixels)])
+        if value in dataset.counted:
+            plants = (sum(record.plants.get(str(value), 0) for record in column) for column in columns)
+            rows.append([f"{value} {name}, counted", *(f"{count:,}" for count in plants)])
     width = max(cell_len(row[0]) for row in rows)
     lines = [
         name + " " * (width - cell_len(name)) + "".join(f"{c:>9}" for c in cells) for name, *cells in rows

@@ -2,17 +2,22 @@
 
 import math
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, PngImagePlugin
 
 from mmseg_crops.core.console import log
 from mmseg_crops.core.errors import DataError, UsageError
+from mmseg_crops.core.files import write_json
 from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.core.parallel import map_files
+from mmseg_crops.data.shapes.labelme_shapes import labelme_file
+from mmseg_crops.data.shapes.tile_labels import TileLabels
 from mmseg_crops.imaging.photos import Header
 
 _SCALE_KEY = "mmseg_crops.mm_per_px"
@@ -29,9 +34,18 @@ def tile_scale(header: Header) -> float | None:
 
 
 def cut_tiles(
-    mosaic: Path, folder: Path, size: int, count: int | None, mm_per_px: float | None, overwrite: bool
+    mosaic: Path,
+    folder: Path,
+    size: int,
+    count: int | None,
+    mm_per_px: float | None,
+    overwrite: bool,
+    shapes: Sequence[dict[str, Any]] | None = None,
 ) -> list[Path]:
-    """Write square-pixelled PNG tiles that do not overlap, and return those that the folder now has."""
+    """Write square-pixelled PNG tiles that do not overlap, and return those that the folder now has.
+
+    A tile that some of the mosaic's LabelMe ``shapes`` lie on gets them in a file of its own.
+    """
     from mmseg_crops.imaging.rasters import Raster  # rasterio is slow to import, and prepare needs none of it
 
     if not 32 <= size <= _LARGEST:
@@ -58,6 +72,8 @@ def cut_tiles(
         if mm_per_px:
             text.add_text(_SCALE_KEY, f"{mm_per_px:.6g}")
 
+        labels = None if shapes is None else TileLabels(shapes, raster.shape, shape)
+
         def cut(place: tuple[range, range]) -> Path | None:
             rows, columns = place
             rgb, valid = raster.read(rows, columns, None if shape == raster.shape else shape)
@@ -66,11 +82,23 @@ def cut_tiles(
             pixels = rgb if valid is None else np.dstack([rgb, valid * np.uint8(255)])
             path = folder / f"{mosaic.stem}_y{rows.start:06d}_x{columns.start:06d}.png"
             _save(out, path, pixels, text, overwrite)
+            if labels and (own := labels.within(rows, columns)):
+                _save_labels(out, path, labelme_file(path.name, rgb.shape[:2], own, {}))
             return path
 
         places = _spread(
             [(rows, columns) for rows in _cuts(shape[0], size) for columns in _cuts(shape[1], size)]
         )
+        if labels:
+            labelled = [place for place in places if labels.within(*place)]
+            if not labelled:
+                raise DataError(f"{mosaic}: none of its labels lies on it. Check the file and its CRS.")
+            places = list(dict.fromkeys(labelled + places))
+            log.info(
+                "The labels lie on %d tiles. An unmarked plant on one of those is learnt as soil, so "
+                "mark it, or cover it with a shape named ignore.",
+                len(labelled),
+            )
         wanted = count or len(places)
         paths: list[Path] = []
         while places and len(paths) < wanted:
@@ -117,3 +145,10 @@ def _save(
             raise UsageError(f"{path}: holds another picture. Name another folder, or add --overwrite.")
     with out.writing(path) as draft:
         draft.write_bytes(buffer.getvalue())
+
+
+def _save_labels(out: OutputFolder, tile: Path, content: Any) -> None:
+    if out.is_free(path := tile.with_suffix(".json")):
+        out.write(path, write_json, content, indent=None)
+    else:
+        log.warning("%s has been edited, so it is left as it is.", path)

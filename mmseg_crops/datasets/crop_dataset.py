@@ -20,10 +20,12 @@ from mmseg_crops.datasets.file_list import list_samples
 from mmseg_crops.datasets.labelled_photos import LabelledPhotos, samples_in
 from mmseg_crops.datasets.loading import load_mask, load_photo
 from mmseg_crops.datasets.photo_cache import PhotoCache, count_fitting, load_at
+from mmseg_crops.datasets.plants import PLANTS, run_with_plants
 from mmseg_crops.datasets.sampler import TURN, SeededIndex
 from mmseg_crops.datasets.working_size import size_for_plants
 from mmseg_crops.deploy.checkpoint.pipeline import type_of
 from mmseg_crops.deploy.complexity import median_seconds
+from mmseg_crops.imaging.centres import Centres, resized
 from mmseg_crops.imaging.masks import default_palette
 from mmseg_crops.imaging.photos import Shape, photo_shape
 from mmseg_crops.inference.card import Scale
@@ -47,6 +49,7 @@ class CropDataset(BaseSegDataset):
         squeeze: Resize every photo to exactly ``working_size`` instead.
         cache_gb: Memory for decoded photos. The default is a quarter of what is free.
         repeats: Crops to draw from a photo before moving on, where decoding it takes long.
+        with_plants: Hand out each photo's plants too. A run sets it for a model with a ``CentreHead``.
         model_labelled: The list of further photos and masks that ``train --teacher`` writes.
     """
 
@@ -66,6 +69,7 @@ class CropDataset(BaseSegDataset):
         data_prefix: Mapping[str, str] | None = None,
         img_suffix: str = "",
         metainfo: Mapping[str, Any] | None = None,
+        with_plants: bool = False,
         **kwargs: Any,
     ) -> None:
         _refuse_what_has_no_effect(kwargs, pipeline)
@@ -73,7 +77,7 @@ class CropDataset(BaseSegDataset):
             raise UsageError("squeeze=True needs a working_size to squeeze the photos to.")
         self.source = self._open(Path(data_root), self._load_metainfo(metainfo))
         self.split, self.working_size, self.squeeze, self.cache_gb = split, working_size, squeeze, cache_gb
-        self.model_labelled, self.repeats = model_labelled, repeats
+        self.model_labelled, self.repeats, self.with_plants = model_labelled, repeats, with_plants
         folders = dict(img_path=f"img_dir/{split}", seg_map_path=f"ann_dir/{split}")
         #: Whether its files are among those that ``prepare`` and ``check`` know.
         self.is_prepared = (
@@ -89,11 +93,20 @@ class CropDataset(BaseSegDataset):
                 f"working_size needs a pipeline that starts with plain {' and '.join(_LOADERS)}, not with "
                 f"{list(pipeline[:2])}. Set working_size=None, and resize in the pipeline."
             )
+        if with_plants and not (self._cached and self.source.counted):
+            raise UsageError(
+                f"{data_root}: with_plants needs a set that was prepared from points, boxes or with --count, "
+                f"and a training pipeline that starts with plain {' and '.join(_LOADERS)}."
+            )
+        counted = (
+            dict(counted=self.source.counted, unmasked=self.source.unmasked) if self.source.counted else {}
+        )
         super().__init__(
             data_root=data_root,
             data_prefix=folders | dict(data_prefix or {}),
             img_suffix=img_suffix,
             metainfo=dict(metainfo or {})
+            | counted
             | dict(classes=self.source.classes, palette=[list(colour) for colour in self.source.palette]),
             pipeline=steps[2:] if self._cached and loads else steps,
             **kwargs,
@@ -156,7 +169,8 @@ class CropDataset(BaseSegDataset):
         height, width = typical = photos.typical_shape
         size = self.working_size or (width, height)
         if isinstance(size, str):
-            size = size_for_plants(typical, photos.diameter(Scale(typical, typical), 12))
+            own = Scale(typical, typical)
+            size = size_for_plants(typical, photos.diameter(own, 12), photos.plants(own))
         working = (size[1], size[0])
         if not self.squeeze:
             factor = min(1.0, (working[0] * working[1] / (height * width)) ** 0.5)
@@ -178,6 +192,10 @@ class CropDataset(BaseSegDataset):
         return seconds, count_fitting(self._working_shapes, self._cache_bytes)
 
     @cached_property
+    def _centres(self) -> list[Centres]:
+        return [self.source.centres(sample) for sample in self.samples]
+
+    @cached_property
     def _working_shapes(self) -> list[Shape]:
         return [training_shape(self.scale, shape) if self.working_size else shape for shape in self.shapes]
 
@@ -192,7 +210,12 @@ class CropDataset(BaseSegDataset):
 
     def prepare_data(self, idx: int) -> Any:
         results = self._loaded(idx) if self._cached else self.get_data_info(idx)
-        return self.pipeline(results if self.test_mode else results | {"other_photo": self._any_photo})
+        if self.test_mode:
+            return self.pipeline(results)
+        results["other_photo"] = self._any_photo
+        return (
+            run_with_plants(self.pipeline.transforms, results) if self.with_plants else self.pipeline(results)
+        )
 
     def _any_photo(self) -> dict[str, Any]:
         return self._loaded(np.random.randint(len(self)))
@@ -201,6 +224,10 @@ class CropDataset(BaseSegDataset):
         results = self.get_data_info(index)
         both = self.cache[results["sample_idx"]]
         results.update(img=cv2.cvtColor(both, cv2.COLOR_BGRA2BGR), gt_seg_map=cv2.extractChannel(both, 3))
+        if self.with_plants:
+            centres = self._centres[results["sample_idx"]]
+            results[PLANTS] = resized(centres.plants, self.shapes[results["sample_idx"]], both.shape[:2])
+            results["lacks_outlines"] = centres.lacks_outlines
         return results | dict(img_shape=both.shape[:2], ori_shape=both.shape[:2], seg_fields=["gt_seg_map"])
 
 

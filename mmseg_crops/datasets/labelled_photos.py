@@ -13,6 +13,7 @@ import numpy as np
 from mmseg_crops.core.console import listing
 from mmseg_crops.core.errors import DataError
 from mmseg_crops.data.dataset import Sample, spread
+from mmseg_crops.imaging.centres import read_centres, resized
 from mmseg_crops.imaging.masks import IGNORE, count_values, read_mask
 from mmseg_crops.imaging.photos import Shape, photo_shape
 from mmseg_crops.inference.card import Scale
@@ -71,6 +72,15 @@ class LabelledPhotos:
             return cv2.LUT(cv2.resize(mask, shape[::-1], interpolation=cv2.INTER_NEAREST), self.ids)
 
         return typical_diameter(map(working_mask, spread(len(self.samples), photos)), self.classes)
+
+    def plants(self, scale: Scale) -> list[np.ndarray]:
+        """Return the labelled plants of some of the photos, at the working size of ``scale``."""
+        samples = (self.samples[index] for index in spread(len(self.samples), 200))
+        return [
+            resized(centres.plants, shape := photo_shape(sample.mask), training_shape(scale, shape))
+            for sample in samples
+            if (centres := read_centres(sample.mask))
+        ]
 
     def with_diameter(self, scale: Scale) -> Scale:
         """Add the size of the plants, in the photos' own pixels."""

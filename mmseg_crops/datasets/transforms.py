@@ -9,7 +9,10 @@ from mmcv.transforms import BaseTransform
 from mmseg.registry import TRANSFORMS
 
 from mmseg_crops.core.errors import UsageError
+from mmseg_crops.datasets.plants import MARGIN, PLANTS
+from mmseg_crops.imaging.centres import CLASS, PLACE, as_plants, inside, moved, pixels_under
 from mmseg_crops.imaging.masks import IGNORE
+from mmseg_crops.imaging.photos import Shape
 
 
 @TRANSFORMS.register_module()
@@ -24,6 +27,8 @@ class RandomView(BaseTransform):
         focus: The share of crops placed on a plant. Every class in the photo is then as likely as another,
             however few its pixels.
     """
+
+    moves_plants = True
 
     def __init__(
         self,
@@ -40,7 +45,8 @@ class RandomView(BaseTransform):
         step = 1 / np.exp(np.random.uniform(*np.log(self.zoom)))  # photo pixels for each crop pixel
         signs = np.random.choice([-1, 1], 2) if self.flip else np.ones(2)
         axes = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * signs * step
-        origin = self._centre(results["gt_seg_map"], self.size * step) - axes.sum(1) * (self.size - 1) / 2
+        centre = self._centre(results["gt_seg_map"], results.get(PLANTS, as_plants()), self.size * step)
+        origin = centre - axes.sum(1) * (self.size - 1) / 2
         to_photo = np.column_stack([axes, origin.round()])  # whole pixels: a plain crop stays sharp
 
         def warp(pixels: np.ndarray, flags: int) -> np.ndarray:
@@ -49,26 +55,46 @@ class RandomView(BaseTransform):
                 pixels, to_photo, (self.size,) * 2, flags=flags, borderMode=cv2.BORDER_REFLECT
             )
 
+        if PLANTS in results:
+            plants = _mirrored(
+                results[PLANTS], results["gt_seg_map"].shape, centre, (self.size + MARGIN) * step
+            )
+            results[PLANTS] = inside(
+                moved(plants, cv2.invertAffineTransform(to_photo)), (self.size,) * 2, MARGIN
+            )
         results["img"] = warp(results["img"], cv2.INTER_LINEAR)
         for key in {"gt_seg_map", *results.get("seg_fields", ())}:
             results[key] = warp(results[key], cv2.INTER_NEAREST)
         results["img_shape"] = (self.size, self.size)
         return results
 
-    def _centre(self, mask: np.ndarray, reach: float) -> np.ndarray:
+    def _centre(self, mask: np.ndarray, plants: np.ndarray, reach: float) -> np.ndarray:
         """Draw a centre (x, y) that keeps a crop of side ``reach`` inside the photo, if it fits."""
         last = np.array(mask.shape[::-1]) - 1
         margin = np.minimum(reach - 1, last) / 2
         centre = np.random.uniform(margin, last - margin)
         if np.random.rand() < self.focus:
             coarse = mask[::4, ::4]
-            plants = np.flatnonzero(np.bincount(coarse.ravel())[1:IGNORE]) + 1
-            if plants.size:
-                places = np.argwhere(coarse == np.random.choice(plants))
-                centre = (
-                    4 * places[np.random.randint(len(places)), ::-1] + np.random.uniform(-0.4, 0.4, 2) * reach
-                )
+            shown = np.flatnonzero(np.bincount(coarse.ravel())[1:IGNORE]) + 1
+            if (classes := np.union1d(shown, plants[:, CLASS].astype(int))).size:
+                chosen = np.random.choice(classes)
+                if chosen in shown:
+                    places = 4 * np.argwhere(coarse == chosen)[:, ::-1]
+                else:
+                    places = plants[plants[:, CLASS] == chosen, PLACE]
+                centre = places[np.random.randint(len(places))] + np.random.uniform(-0.4, 0.4, 2) * reach
         return centre.clip(margin, last - margin)
+
+
+def _mirrored(plants: np.ndarray, shape: Shape, centre: np.ndarray, reach: float) -> np.ndarray:
+    """Return a photo's plants and their mirror images, as far as ``reach`` from ``centre``."""
+    sides, copies = np.array(shape[::-1]), []
+    first, last = (((centre + side * reach) // sides).astype(int) for side in (-1, 1))
+    for step in np.ndindex(*last - first + 1):
+        copy = first + step
+        signs, shift = 1 - 2 * (copy % 2), copy * sides + copy % 2 * (sides - 1)
+        copies.append(moved(plants, np.column_stack([np.diag(signs), shift])))
+    return np.concatenate(copies)
 
 
 @TRANSFORMS.register_module()
@@ -118,6 +144,8 @@ class RandomPaste(BaseTransform):
         degrees, zoom: How the other photo is viewed.
     """
 
+    moves_plants = True
+
     def __init__(
         self, plants: float = 0.3, mosaic: float = 0.3, degrees: float = 180, zoom: Sequence[float] = (1, 1)
     ) -> None:
@@ -142,5 +170,10 @@ class RandomPaste(BaseTransform):
 
 
 def _paste(other: dict[str, Any], where: np.ndarray, results: dict[str, Any]) -> None:
+    if PLANTS in results:
+        if other["lacks_outlines"] or results["lacks_outlines"]:
+            return  # the two masks mean different things by 255
+        own, new = (where[pixels_under(part[PLANTS], where.shape)] > 0 for part in (results, other))
+        results[PLANTS] = np.concatenate([results[PLANTS][~own], other[PLANTS][new]])
     for key in ("img", "gt_seg_map"):
         results[key] = cv2.copyTo(other[key], np.ascontiguousarray(where), results[key])

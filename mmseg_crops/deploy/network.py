@@ -9,14 +9,24 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmseg_crops.deploy.precision import in_any_layout
+from mmseg_crops.models.decode_heads.centre_head import centre_head_of
 
 
 def pixel_logits(model: Any, photos: Tensor) -> Tensor:
-    """Turn RGB N×3×H×W, with values from 0 to 255, into ``float32`` logits N×C×H×W."""
-    return in_any_layout(model, lambda: _logits(model, photos.float()))
+    """Turn RGB N×3×H×W, with values from 0 to 255, into ``float32`` logits N×C×H×W.
+
+    A model that counts adds its planes of centres after those of the classes.
+    """
+    parts = network_outputs(model, photos)
+    return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
 
-def _logits(model: Any, x: Tensor) -> Tensor:
+def network_outputs(model: Any, photos: Tensor) -> list[Tensor]:
+    """Return the logits of the classes, and of a model that counts, the planes of centres."""
+    return in_any_layout(model, lambda: _outputs(model, photos.float()))
+
+
+def _outputs(model: Any, x: Tensor) -> list[Tensor]:
     settings, head = model.data_preprocessor, model.decode_head
     x = x.contiguous() if getattr(model, "plain_layout", False) else x
     # Upstream's pipelines load BGR, so a model without `bgr_to_rgb` was trained on it.
@@ -24,10 +34,23 @@ def _logits(model: Any, x: Tensor) -> Tensor:
         x = x.flip(1)
     if isinstance(getattr(settings, "mean", None), Tensor):
         x = (x - settings.get_buffer("mean")) / settings.get_buffer("std")
+    counter = centre_head_of(model)
+    if counter is None:
+        return [_class_logits(model, x)]
+    levels = model.extract_feat(x)
+    planes = counter.planes(levels, x.shape[2:])
+    if counter is head:
+        return [planes.new_zeros(1).expand(x.shape[0], head.num_classes, *x.shape[2:]), planes]
+    return [_class_logits(model, x, levels), planes]
+
+
+def _class_logits(model: Any, x: Tensor, levels: Any = None) -> Tensor:
+    head = model.decode_head
     if not _only_enlarges(model):
         shapes = dict.fromkeys(("ori_shape", "img_shape", "pad_shape"), x.shape[2:])
         return model.encode_decode(x, [shapes] * len(x)).float()
-    logits = head(model.extract_feat(x)).float()  # before they are enlarged, so that edges stay smooth
+    # In f32 before they are enlarged, so that edges stay smooth.
+    logits = head(model.extract_feat(x) if levels is None else levels).float()
     if logits.shape[2] == x.shape[2] and logits.shape[3] == x.shape[3]:
         return logits
     with torch.autocast(x.device.type, enabled=False):

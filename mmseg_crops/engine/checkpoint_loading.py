@@ -13,6 +13,7 @@ from mmseg_crops.core.console import log
 from mmseg_crops.core.errors import DataError
 from mmseg_crops.deploy.checkpoint.model_file import card_in, load_strictly, stored_classes
 from mmseg_crops.engine.model_checks import unwrap_model
+from mmseg_crops.inference.card import ModelCard
 from mmseg_crops.models.tensor_file import read_tensor_file, weights_in
 
 
@@ -32,8 +33,8 @@ def read_checkpoint(source: str) -> dict[str, Any]:
     return read_tensor_file(path)
 
 
-def load_to_score(runner: Any, classes: Sequence[str]) -> None:
-    """Load ``load_from`` exactly."""
+def load_to_score(runner: Any, classes: Sequence[str]) -> ModelCard | None:
+    """Load ``load_from`` exactly, and return its card if it has one."""
     content, path = read_checkpoint(runner._load_from), Path(runner._load_from)
     if (card := card_in(content, path)) and card.classes != tuple(classes):
         raise DataError(
@@ -41,12 +42,14 @@ def load_to_score(runner: Any, classes: Sequence[str]) -> None:
             "Pass its own data set with --data."
         )
     _load(runner, content, weights_in(content), path)
+    return card
 
 
 def load_to_train(runner: Any, classes: Sequence[str]) -> None:
     """Load every weight of ``load_from``. In a head, a class keeps its weights only if its name is known."""
     content, path = read_checkpoint(runner._load_from), Path(runner._load_from)
     weights, known = weights_in(content), stored_classes(content)
+    _renew_centre_heads(weights, unwrap_model(runner.model).state_dict())
     if known != tuple(classes):
         new = [name for name in classes if name not in known]
         log.info("Starting from %s; its classifier starts anew for: %s", path, ", ".join(new) or "no class")
@@ -58,6 +61,19 @@ def load_to_train(runner: Any, classes: Sequence[str]) -> None:
             elif weights[key].shape != fresh.shape and len(classes) in fresh.shape:
                 weights[key] = fresh
     _load(runner, content, weights, path)
+
+
+def _renew_centre_heads(weights: dict[str, Tensor], fresh: dict[str, Tensor]) -> None:
+    """Let a head start anew, if either model counts with it and the other's does not fit."""
+    for name in ("decode_head.", "auxiliary_head."):
+        old, new = (
+            {key: t.shape for key, t in part.items() if key.startswith(name)} for part in (weights, fresh)
+        )
+        if old != new and any("conv_centres." in key for key in old | new):
+            log.info("The %s starts anew.", name.removesuffix("."))
+            for key in old:
+                del weights[key]
+            weights |= {key: fresh[key] for key in new}
 
 
 def _load(runner: Any, content: dict[str, Any], weights: dict[str, Tensor], path: Path) -> None:

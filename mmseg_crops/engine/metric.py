@@ -54,7 +54,9 @@ class CropMetric(IoUMetric):
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         classes = self.dataset_meta["classes"]
         for sample in data_samples:
-            if not self.format_only:
+            if not self.format_only and len(self.dataset_meta.get("unmasked", ())) == len(classes) - 1 > 0:
+                self.results.append(np.zeros((len(classes),) * 2, np.int64))  # there are no masks to score
+            elif not self.format_only:
                 try:
                     self.results.append(count_confusion(*masks_of(sample, self.ignore_index), len(classes)))
                 except ValueError as error:
@@ -72,6 +74,8 @@ class CropMetric(IoUMetric):
             return {}
         matrix, classes = np.sum(results, axis=0), self.dataset_meta["classes"]
         self.summary = summarise(matrix, classes) | {"images": len(results)}
+        if "unmasked" in self.dataset_meta and not matrix.any():
+            return {}
         scores = class_scores(matrix)
         if self.nan_to_num is not None:
             scores = {name: np.nan_to_num(values, nan=self.nan_to_num) for name, values in scores.items()}

@@ -54,7 +54,6 @@ def scale_of(cfg: Config, dataset: Any) -> Scale:
 def card_of(cfg: Config, dataset: Any, model: Any) -> ModelCard:
     """Describe a model that is trained on ``dataset``."""
     photos, pipeline = LabelledPhotos.of(dataset), recorded_pipeline(cfg, dataset)
-    card = card_for(
-        cfg.model, pipeline, photos.classes, dataset.metainfo["palette"], model, _handed_out(dataset)
-    )
+    palette, unmasked = dataset.metainfo["palette"], dataset.metainfo.get("unmasked", ())
+    card = card_for(cfg.model, pipeline, photos.classes, palette, model, _handed_out(dataset), unmasked)
     return replace(card, scale=photos.with_diameter(card.scale))

@@ -16,6 +16,7 @@ from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.data.dataset import Sample
 from mmseg_crops.datasets.labelled_photos import samples_in
 from mmseg_crops.deploy.checkpoint.description import describe
+from mmseg_crops.imaging.centres import centres_path
 from mmseg_crops.models.tensor_file import read_tensor_file
 
 BEST, LAST, METRICS, REPORT = "model.pth", "last.pth", "metrics.json", "report.html"
@@ -103,6 +104,8 @@ def digest_of(samples: Iterable[Sample]) -> str:
     for sample in samples:
         digest.update(f"{sample.photo.name} {sample.photo.stat().st_size}".encode(errors="replace"))
         digest.update(sample.mask.read_bytes())
+        if (centres := centres_path(sample.mask)).is_file():
+            digest.update(centres.read_bytes())
     return digest.hexdigest()
 
 

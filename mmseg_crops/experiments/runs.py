@@ -152,4 +152,4 @@ class TableRuns:
             mask = shrunk(scorer.masks(sample)[1], PICTURE_SIDE)
             with out.writing(out.root / "shown" / sample.mask.name, back_up=True) as draft:
                 write_mask(draft, mask, card.classes, card.palette)
-        return {"matrices": scorer.confusions(self.samples).tolist()}
+        return {"matrices": scorer.run(self.samples)[0].tolist()}

@@ -67,17 +67,18 @@ class Ground:
 
 
 @contextmanager
-def feature_writer(draft: Path) -> Iterator[Callable[[Iterable[tuple[str, Mapping[str, Any]]]], None]]:
-    """Yield a function that appends features, each a GeoJSON geometry's text and its properties."""
+def feature_writer(draft: Path) -> Iterator[Callable[[Iterable[tuple[str, Mapping[str, Any] | str]]], None]]:
+    """Yield a function that appends features: a GeoJSON geometry's text, and properties or their text."""
     with draft.open("w", encoding="utf-8", errors="replace") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         separator = "\n"
 
-        def append(features: Iterable[tuple[str, Mapping[str, Any]]]) -> None:
+        def append(features: Iterable[tuple[str, Mapping[str, Any] | str]]) -> None:
             nonlocal separator
             for geometry, properties in features:
-                known = {name: value if value == value else None for name, value in properties.items()}
-                text = json.dumps(known, ensure_ascii=False, separators=(",", ":"))
+                if not isinstance(text := properties, str):
+                    known = {name: value if value == value else None for name, value in text.items()}
+                    text = json.dumps(known, ensure_ascii=False, separators=(",", ":"))
                 file.write(f'{separator}{{"type":"Feature","geometry":{geometry},"properties":{text}}}')
                 separator = ",\n"
 

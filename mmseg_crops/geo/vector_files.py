@@ -31,8 +31,11 @@ class Shapes:
     crs: pyproj.CRS | None
 
 
-def read_shapes(path: Path, encoding: str | None) -> Shapes:
-    """Read the one layer of polygons in a file. Features without a shape, which a GIS leaves, are dropped."""
+def read_shapes(path: Path, encoding: str | None, points: bool = False) -> Shapes:
+    """Read the one layer of polygons, or with ``points`` of either, in a file.
+
+    Features without a shape, which a GIS leaves, are dropped.
+    """
     if path.stat().st_size > _LARGEST_FILE:
         raise DataError(
             f"{path}: over {_LARGEST_FILE >> 20} MB, too large for plots. Check that it is the right file."
@@ -48,7 +51,7 @@ def read_shapes(path: Path, encoding: str | None) -> Shapes:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # GDAL's, of what it repairs
             meta, ids, geometries, columns = pyogrio.raw.read(
                 source,
-                layer=_polygon_layer(path, source),
+                layer=_layer(path, source, "Line" if points else "Point|Line"),
                 encoding=encoding if suffix == ".shp" else None,
                 force_2d=True,
                 max_features=MOST_PLOTS + 1,
@@ -110,12 +113,10 @@ def _without_crs(geojson: bytes) -> tuple[bytes, Any]:
     return json.dumps({"type": "FeatureCollection", "features": features}).encode(), names[-1]
 
 
-def _polygon_layer(path: Path, source: bytes) -> str | None:
+def _layer(path: Path, source: bytes, unwanted: str) -> str | None:
     if not source.startswith(_GEOPACKAGE_START):
         return None
-    layers = [
-        name for name, kind in pyogrio.list_layers(source) if kind and not re.search("Point|Line", kind)
-    ]
+    layers = [name for name, kind in pyogrio.list_layers(source) if kind and not re.search(unwanted, kind)]
     if len(layers) != 1:
         found = f"the layers {', '.join(layers[:5])}" if layers else "no layer of polygons"
         raise DataError(f"{path}: holds {found}. Export the plots' layer to a file of its own.")

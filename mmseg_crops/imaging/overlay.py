@@ -53,3 +53,15 @@ def shrunk(picture: np.ndarray, longest: int) -> np.ndarray:
         half = picture.shape[1] // 2, picture.shape[0] // 2
         picture = cv2.resize(picture[: 2 * half[1], : 2 * half[0]], half, interpolation=cv2.INTER_AREA)
     return cv2.resize(picture, size, interpolation=cv2.INTER_LINEAR)
+
+
+def draw_centres(picture: np.ndarray, plants: np.ndarray, colours: Sequence[Colour]) -> None:
+    """Mark each plant with a dot in its class's colour, and with its box if it has a size."""
+    radius = max(1, round(max(picture.shape) / 450))
+    for kind, x, y, width, height in plants.tolist():
+        colour, centre = colours[int(kind)], (round(x), round(y))
+        if width > 0 and height > 0:
+            corners = [(round(x + side * width), round(y + side * height)) for side in (-0.5, 0.5)]
+            cv2.rectangle(picture, corners[0], corners[1], colour)
+        cv2.circle(picture, centre, radius + 1, (255, 255, 255), cv2.FILLED)
+        cv2.circle(picture, centre, radius, colour, cv2.FILLED)

@@ -65,6 +65,22 @@ class Scale:
 
 
 @dataclass(frozen=True)
+class Counting:
+    """What a model with a ``CentreHead`` counts. Lengths are in the network's pixels."""
+
+    #: The ids of the classes, and those of them that its masks never show.
+    counted: tuple[int, ...]
+    unmasked: tuple[int, ...]
+    #: The typical plant's size, and the standard deviation of its peak.
+    size: float
+    sigma: float
+    #: Whether it gives each plant's width and height.
+    sizes: bool
+    #: For each counted class, the part of a plant from which a peak counts as a further one.
+    thresholds: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class ModelCard:
     """Classes, scale and window of a trained model."""
 
@@ -81,10 +97,21 @@ class ModelCard:
     window_step: Shape | None = None
     #: The RGB that fills a photo up to the stride; None to repeat its last row and column.
     pad_colour: Colour | None = None
+    counting: Counting | None = None
+
+    @property
+    def planes(self) -> int:
+        """The network's outputs: the logits of each class, then the centres of each counted one."""
+        return len(self.classes) + len(self.counting.counted if self.counting else ())
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether it has learnt the pixels of any class."""
+        return not self.counting or len(self.counting.unmasked) < len(self.classes) - 1
 
     def to_dict(self) -> dict[str, Any]:
         """Return the card as data that JSON and ``weights_only`` loading accept."""
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if key != "counting" or value}
 
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> ModelCard:
@@ -92,6 +119,8 @@ class ModelCard:
         fields = _tuples(content)
         if fields["scale"].get("resize"):
             fields["scale"]["resize"] = Resize(**fields["scale"]["resize"])
+        if fields.get("counting"):
+            fields["counting"] = Counting(**fields["counting"])
         return cls(**fields | {"scale": Scale(**fields["scale"])})
 
 

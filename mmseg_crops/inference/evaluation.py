@@ -12,7 +12,8 @@ from mmseg_crops.core.errors import DataError, UsageError
 from mmseg_crops.core.parallel import map_files, opencv_on_one_thread
 from mmseg_crops.data.dataset import SPLITS, DataSet, Sample
 from mmseg_crops.imaging.masks import IGNORE, read_mask
-from mmseg_crops.inference.predictor import Predictor
+from mmseg_crops.inference.count_scores import CountedPhoto
+from mmseg_crops.inference.predictor import Predictor, Segmentation
 from mmseg_crops.inference.views import PhotoView
 from mmseg_crops.plants.classes import class_id
 from mmseg_crops.scoring.confusion import class_scores, count_confusion
@@ -63,6 +64,15 @@ class Scorer:
 
     def masks(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         """Return the truth, in the model's classes, and the prediction."""
+        truth, found = self._run(sample)
+        return cv2.LUT(truth, self.table), found.mask
+
+    @property
+    def scores_masks(self) -> bool:
+        """Whether both the model and the labels have masks."""
+        return self.predictor.card.has_masks and self.dataset.has_masks
+
+    def _run(self, sample: Sample) -> tuple[np.ndarray, Segmentation]:
         view = PhotoView(sample.photo)
         truth = read_mask(sample.mask)
         remedy = f"Run: mmseg-crops check {self.dataset.root}"
@@ -70,24 +80,32 @@ class Scorer:
             raise DataError(f"{sample.mask}: not a mask of the size of {sample.photo}. {remedy}")
         if cv2.inRange(truth, np.array(len(self.dataset.classes)), np.array(IGNORE - 1)).any():
             raise DataError(f"{sample.mask}: holds an id beyond the data set's classes. {remedy}")
-        found = self.predictor.segment(view, self.scale, self.dataset.mm_per_px)
-        return cv2.LUT(truth, self.table), found.mask
+        return truth, self.predictor.segment(view, self.scale, self.dataset.mm_per_px)
 
-    def confusions(self, samples: Sequence[Sample]) -> np.ndarray:
-        """Return one confusion matrix a photo. A score over only some would mislead, so all must be read."""
+    def _score(self, sample: Sample) -> tuple[np.ndarray, CountedPhoto | None]:
+        (truth, found), classes = self._run(sample), len(self.predictor.classes)
+        matrix = np.zeros((classes, classes), np.int64)
+        if self.scores_masks:
+            matrix = count_confusion(cv2.LUT(truth, self.table), found.mask, classes)
+        if not self.dataset.counted:
+            return matrix, None
+        true = self.dataset.centres(sample).renumbered(dict(enumerate(self.table.tolist())))
+        return matrix, CountedPhoto.of(true, truth, found, self.predictor.card)
 
-        def count(sample: Sample) -> np.ndarray:
-            return count_confusion(*self.masks(sample), len(self.predictor.classes))
+    def run(self, samples: Sequence[Sample]) -> tuple[np.ndarray, list[CountedPhoto]]:
+        """Return a confusion matrix for each photo, and its plants if they are labelled.
 
+        A score over only some photos would mislead, so all must be read.
+        """
         with opencv_on_one_thread():
-            results = [
-                found for _, found in map_files(count, samples, "Scoring", self.predictor.backend.lanes + 1)
-            ]
+            threads = self.predictor.backend.lanes + 1
+            results = [found for _, found in map_files(self._score, samples, "Scoring", threads)]
         if problems := [str(result) for result in results if isinstance(result, DataError)]:
             raise DataError(
                 "\n".join([f"{len(problems)} of {len(samples)} photos cannot be scored:", *problems])
             )
-        return np.array(results)
+        scored = [result for result in results if isinstance(result, tuple)]
+        return np.array([matrix for matrix, _ in scored]), [photo for _, photo in scored if photo]
 
 
 def worst_photos(matrices: np.ndarray, count: int) -> list[tuple[float, int]]:

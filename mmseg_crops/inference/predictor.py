@@ -1,6 +1,6 @@
 """The one predictor, behind ``predict``, ``eval`` and ``load``."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,12 +8,12 @@ import numpy as np
 
 from mmseg_crops.core.errors import UsageError
 from mmseg_crops.core.parallel import prefetched
-from mmseg_crops.imaging.masks import IGNORE
+from mmseg_crops.imaging.centres import Centres
 from mmseg_crops.imaging.photos import Shape
 from mmseg_crops.inference.backends.protocol import Backend
 from mmseg_crops.inference.card import ModelCard
-from mmseg_crops.inference.confidence import Confidence
-from mmseg_crops.inference.resample import Axis, mask_rows
+from mmseg_crops.inference.decoding import Decoder
+from mmseg_crops.inference.scale.centre_search import CentreSearch
 from mmseg_crops.inference.scale.choice import CAMERA_PIXELS, ScaleChoice, known_scale
 from mmseg_crops.inference.scale.search import ScaleSearch
 from mmseg_crops.inference.tiler import blended_rows, round_up, tile_shape
@@ -32,6 +32,9 @@ class Segmentation:
     mask: np.ndarray
     choice: ScaleChoice
     confidence: float
+    #: From a model that counts: its plants, and the peaks that they were taken from.
+    centres: Centres | None = None
+    peaks: np.ndarray | None = None
 
 
 class Predictor:
@@ -54,13 +57,19 @@ class Predictor:
         The photo is resized for the network by ``scale`` if given; else by ``mm_per_px`` if the model knows
         its own; else as another shot like the training photos, unless another scale fits clearly better.
         """
-        rgb = np.asarray(rgb)
-        if rgb.ndim != 3 or rgb.shape[2] != 3 or rgb.dtype != np.uint8 or not rgb.size:
-            raise UsageError(
-                f"A photo is a uint8 array of H×W×3 RGB, not {rgb.dtype} of shape {rgb.shape}. "
-                "mmseg_crops.imaging.photos.read_photo(path) gives one."
-            )
-        return self.segment(ArrayView(np.ascontiguousarray(rgb)), scale, mm_per_px).mask
+        if not self.card.has_masks:
+            raise UsageError("This model has learnt no masks. Its locate(rgb) gives the plants.")
+        return self.segment(_view_of(rgb), scale, mm_per_px).mask
+
+    def locate(
+        self, rgb: np.ndarray, scale: float | None = None, mm_per_px: float | None = None
+    ) -> np.ndarray:
+        """Return a row for each plant in a photo: class id, x, y, width and height (NaN if not learnt)."""
+        if not self.card.counting:
+            raise UsageError("This model has not learnt to count. Train one on points or boxes.")
+        centres = self.segment(_view_of(rgb), scale, mm_per_px).centres
+        assert centres
+        return centres.plants
 
     def predict_at(
         self, rgb: np.ndarray, working_shape: Shape | None = None, full_shape: Shape | None = None
@@ -81,17 +90,17 @@ class Predictor:
 
     def segment_at(self, view: View, choice: ScaleChoice, logits: np.ndarray | None = None) -> Segmentation:
         """Segment a photo at a given scale. ``logits`` are its logits there, if they are known already."""
-        confidence, resize = Confidence(), self.card.scale.resize
+        decoder, resize = Decoder(self.card, view.shape, choice.working), self.card.scale.resize
         if resize and choice.working == resize.shape_of(view.shape) != view.shape:
             view = resized_view(view, resize)
         if logits is None:
-            pieces = self._pieces(view, choice.working, confidence)
+            pieces = self._pieces(view, choice.working, decoder)
         else:
-            pieces = _mask_pieces(view, choice.working, range(view.shape[1]), [confidence.add(logits)])
+            pieces = decoder.mask_pieces(view, range(view.shape[1]), lambda _: [logits])
         mask = np.empty(view.shape, np.uint8)
         for top, left, ids in pieces:
             mask[top : top + ids.shape[0], left : left + ids.shape[1]] = ids
-        return Segmentation(mask, choice, confidence.value)
+        return Segmentation(mask, choice, decoder.confidence, decoder.centres(), decoder.peaks)
 
     def choose(
         self, view: View, scale: float | None, pixel_mm: tuple[float, float] | None, mosaic: bool = False
@@ -99,11 +108,9 @@ class Predictor:
         """Return the scale for an image. A ``mosaic`` is never taken for a shot like the training photos."""
         return self._choose(view, scale, pixel_mm, mosaic)[0]
 
-    def stream(
-        self, view: View, working: Shape, confidence: Confidence
-    ) -> Generator[tuple[int, int, np.ndarray]]:
+    def stream(self, view: View, working: Shape, decoder: Decoder) -> Generator[tuple[int, int, np.ndarray]]:
         """Yield the mask of an image of any size in pieces, each with its top and left, in bounded memory."""
-        return prefetched(self._pieces(view, working, confidence))
+        return prefetched(self._pieces(view, working, decoder))
 
     def _choose(
         self, view: View, scale: float | None, pixel_mm: tuple[float, float] | None, mosaic: bool = False
@@ -111,12 +118,17 @@ class Predictor:
         if choice := known_scale(self.card, view.shape, scale, pixel_mm, mosaic):
             return choice, None
         look = partial(self._look, view)
-        search = ScaleSearch(self.card, view, look, pixel_mm[0] / pixel_mm[1] if pixel_mm else 1)
+        aspect, classes = pixel_mm[0] / pixel_mm[1] if pixel_mm else 1, len(self.classes)
+        search = (
+            ScaleSearch(self.card, view, lambda *window: look(*window)[:classes], aspect)
+            if self.card.has_masks
+            else CentreSearch(self.card, view, look, aspect)
+        )
         if mosaic or view.shape[0] * view.shape[1] > CAMERA_PIXELS:
             return search.for_mosaic(), None
         guess = self.card.scale.working_shape_of(view.shape)
         logits = look(range(guess[0]), range(guess[1]), guess)
-        choice = search.for_photo(guess, logits)
+        choice = search.for_photo(guess, logits[:classes] if self.card.has_masks else logits)
         return choice, logits if choice.working == guess else None
 
     def _look(self, view: View, rows: range, columns: range, working: Shape) -> np.ndarray:
@@ -131,26 +143,23 @@ class Predictor:
         tile = self.backend.fixed_shape or tile_shape(self.card, working)
         return blended_rows(self.backend, read, working, tile, self.card, columns)
 
-    def _pieces(
-        self, view: View, working: Shape, confidence: Confidence
-    ) -> Iterator[tuple[int, int, np.ndarray]]:
+    def _pieces(self, view: View, working: Shape, decoder: Decoder) -> Iterator[tuple[int, int, np.ndarray]]:
         width = view.shape[1]
         tile = self.backend.fixed_shape or tile_shape(self.card, working)
         # The tiles under a strip's edge are run for both strips, so a strip is never just a few tiles wide.
-        widest = max(_STRIP_LOGITS // (len(self.classes) * tile[0]), 6 * tile[1])
+        widest = max(_STRIP_LOGITS // (self.card.planes * tile[0]), 6 * tile[1])
         strips = max(-(-working[1] // widest), -(-width // _STRIP_COLUMNS))
         step = round_up(-(-width // strips), _STRIP_STEP)
         for left in range(0, width, step):
             columns = range(left, min(left + step, width))
-            bands = self._logits(view, working, Axis(working[1], width).needed(columns))
-            yield from _mask_pieces(view, working, columns, map(confidence.add, bands))
+            yield from decoder.mask_pieces(view, columns, partial(self._logits, view, working))
 
 
-def _mask_pieces(
-    view: View, working: Shape, columns: range, bands: Iterable[np.ndarray]
-) -> Iterator[tuple[int, int, np.ndarray]]:
-    top = 0
-    for ids in mask_rows(bands, Axis(working[0], view.shape[0]), Axis(working[1], view.shape[1]), columns):
-        valid = view.valid(range(top, top + len(ids)), columns)
-        yield top, columns.start, ids if valid is None else np.where(valid, ids, np.uint8(IGNORE))
-        top += len(ids)
+def _view_of(rgb: np.ndarray) -> ArrayView:
+    rgb = np.asarray(rgb)
+    if rgb.ndim != 3 or rgb.shape[2] != 3 or rgb.dtype != np.uint8 or not rgb.size:
+        raise UsageError(
+            f"A photo is a uint8 array of H×W×3 RGB, not {rgb.dtype} of shape {rgb.shape}. "
+            "mmseg_crops.imaging.photos.read_photo(path) gives one."
+        )
+    return ArrayView(np.ascontiguousarray(rgb))

@@ -11,6 +11,7 @@ from mmseg_crops.imaging.masks import Colour
 from mmseg_crops.imaging.photos import Shape
 from mmseg_crops.inference.backends.protocol import Backend
 from mmseg_crops.inference.card import ModelCard
+from mmseg_crops.inference.peaks import CELL
 
 #: Gives the RGB of some rows and columns at the network's scale, and where it holds data (None: everywhere).
 Reader = Callable[[range, range], tuple[np.ndarray, np.ndarray | None]]
@@ -44,18 +45,21 @@ def tile_shape(card: ModelCard, shape: Shape) -> Shape:
 def tile_grid(card: ModelCard, shape: Shape, tile: Shape) -> tuple[list[Span], list[Span]]:
     """Return where the tiles lie, down and across."""
     down, across = (
-        spans(length, side, card.stride, step)
+        spans(length, side, card.stride, step, CELL if card.counting else 1)
         for length, side, step in zip(shape, tile, card.window_step or (None, None), strict=True)
     )
     return down, across
 
 
-def spans(length: int, tile: int, stride: int, step: int | None = None) -> list[Span]:
-    """Cover ``length`` pixels with evenly spread tiles whose tapered weights sum to 1 at every pixel."""
+def spans(length: int, tile: int, stride: int, step: int | None = None, cell: int = 1) -> list[Span]:
+    """Cover ``length`` pixels with evenly spread tiles whose tapered weights sum to 1 at every pixel.
+
+    Each starts at a multiple of ``cell``.
+    """
     if length <= tile:
         return [Span(range(length), np.ones(length, np.float32))]
     # Tiles that start on the network's stride pool the same pixels together as the whole photo would.
-    unit = stride if tile >= 4 * stride and tile % stride == 0 else 1
+    unit = stride if tile >= 4 * stride and tile % stride == 0 else cell
     overlap = (tile // 4 if step is None else max(0, tile - step)) // unit
     last = round_up(length - tile, unit) // unit
     count = -(-last // (tile // unit - overlap)) + 1
@@ -75,7 +79,7 @@ def blended_rows(
 
     Only one row of tiles is held at a time, and tiles without data never reach the network.
     """
-    (down, across), classes = tile_grid(card, shape, tile), len(card.classes)
+    (down, across), classes = tile_grid(card, shape, tile), card.planes
     if len(down) == len(across) == 1:
         rgb, _ = read(down[0].pixels, across[0].pixels)
         (logits,) = backend(padded(rgb, tile, card.pad_colour)[None])

@@ -9,7 +9,7 @@ from mmseg_crops.models.backbones import (
     SegNet,
     TIMMWithPhoto,
 )
-from mmseg_crops.models.decode_heads import DWSepDecoder, EMAHead, EMAttention, ThinHead
+from mmseg_crops.models.decode_heads import CentreHead, DWSepDecoder, EMAHead, EMAttention, ThinHead
 from mmseg_crops.models.losses import MIoUDiceLoss
 from mmseg_crops.models.necks import ARMNeck
 from mmseg_crops.models.pretrained import HubWeights
@@ -18,6 +18,7 @@ __all__ = [
     "ARMNeck",
     "CAMSwinBlock",
     "CAMSwinTransformer",
+    "CentreHead",
     "DWSepDecoder",
     "EMAHead",
     "EMAttention",

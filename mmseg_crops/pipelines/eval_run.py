@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from mmseg_crops.core.console import log
+from mmseg_crops.core.errors import DataError, UsageError
 from mmseg_crops.core.files import write_json
 from mmseg_crops.core.output_folder import output_file
 from mmseg_crops.data.dataset import DataSet, Sample
 from mmseg_crops.imaging.overlay import shrunk
+from mmseg_crops.inference.count_scores import score_counts
 from mmseg_crops.inference.evaluation import Scorer, match_classes, samples_of, worst_photos
 from mmseg_crops.inference.scale.choice import scaled
 from mmseg_crops.inference.tiler import tiles_for
@@ -28,16 +30,29 @@ def evaluate_split(
     mapping: Sequence[str],
     json: str | Path | None,
     report: str | Path | None,
+    match_px: float | None = None,
 ) -> dict[str, Any]:
     """Do the work of :func:`mmseg_crops.evaluate`."""
     samples = samples_of(dataset, split)
     table = match_classes(dataset, opened.card.classes, mapping)
+    card, labelled = opened.card, {int(table[index]) for index in dataset.counted} - {0}
+    counts = labelled & set(card.counting.counted) if card.counting else labelled
+    if not (counts or (card.has_masks and dataset.has_masks)):
+        raise DataError(
+            f"{dataset.root}: has no labels of the kind that {opened.name} gives, so nothing is scored. "
+            "Prepare it with --count CLASS, or pair the classes with --map."
+        )
+    if match_px and not counts:
+        raise UsageError(f"--match-px is for counts, and {dataset.root} has no plants that the model counts.")
     with _draft(json) as json_draft, _draft(report) as report_draft:
         tiles = len(samples) * tiles_for(opened.card, opened.card.scale.working_shape)
         predictor = opened.predictor(tiles)
         scorer = Scorer(predictor, dataset, table, scale)
-        matrices = scorer.confusions(samples)
+        matrices, counted = scorer.run(samples)
         metrics = summarise(matrices.sum(0), predictor.classes) | {"split": split, "images": len(samples)}
+        if counts:
+            metrics["counts"] = score_counts(card, counted, match_px, [sample.scene for sample in samples])
+            metrics["photos"] = [sample.photo.name for sample in samples]
         log.info("%s", as_text(metrics))
         if json_draft:
             write_json(json_draft, metrics)

@@ -12,6 +12,7 @@ from mmseg_crops.data.labels import ClassList, Naming
 from mmseg_crops.data.masks.ambiguity import name_values
 from mmseg_crops.data.masks.mask_values import ValueCount, mapped
 from mmseg_crops.data.masks.reading import mask_stem, read_masks
+from mmseg_crops.imaging.centres import Centres, read_centres
 from mmseg_crops.imaging.masks import IGNORE, count_values, default_palette
 from mmseg_crops.imaging.photos import find_photos
 from mmseg_crops.pipelines.inputs import InputFile, find_inputs
@@ -98,13 +99,21 @@ class MaskSet:
             earlier = self._reading.classes
         found = ClassList.of(targets, naming, earlier)
         self.classes, self.palette = found.names, default_palette(len(found.names))
-        for path, names in labels.items():
+        self._ids = {path: {value: found.ids[f"{path} {value}"] for value in labels[path]} for path in labels}
+        for path, ids in self._ids.items():
             table = self._tables[path] = np.arange(256, dtype=np.uint8)
-            table[list(names)] = [found.ids[f"{path} {value}"] for value in names]
+            table[list(ids)] = list(ids.values())
 
     def read(self, path: Path) -> np.ndarray:
         """Return the class ids of a mask that is not streamed."""
         return self._reading.read(path)
+
+    def centres(self, path: Path) -> Centres | None:
+        """Return the centres beside a mask, if there are any."""
+        if path not in self._tables:
+            return self._reading.centres(path)
+        found = read_centres(path)
+        return found and found.renumbered(self._ids[path])
 
     def translator(self, path: Path) -> Callable[[np.ndarray, range, range], np.ndarray]:
         """Return what turns a GeoTIFF's window into class ids. One painted in colours is decoded whole."""

@@ -15,11 +15,11 @@ from mmseg_crops.core.console import listed, log
 from mmseg_crops.core.errors import DataError, UsageError
 from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.geo.marker import find_marker
+from mmseg_crops.imaging.centres import CLASS, SUFFIX, Centres
 from mmseg_crops.imaging.masks import IGNORE, Colour
 from mmseg_crops.imaging.overlay import shrunk
 from mmseg_crops.imaging.photos import capture_time
 from mmseg_crops.pipelines.result_store import MeasurementStore
-from mmseg_crops.plants.classes import PlantClasses, class_id
 from mmseg_crops.plants.columns import plant_columns
 from mmseg_crops.plants.detection import Plants, find_plants
 from mmseg_crops.plants.numbered_overlay import LONGEST, write_picture
@@ -55,12 +55,17 @@ class MeasureBatch:
     """Measures images into ``folder``. Several threads or processes may add images at once."""
 
     def __init__(
-        self, folder: OutputFolder, classes: Sequence[str], palette: Sequence[Colour], options: MeasureOptions
+        self,
+        folder: OutputFolder,
+        classes: Sequence[str],
+        palette: Sequence[Colour],
+        options: MeasureOptions,
+        counted: tuple[int, ...] = (),
+        unmasked: tuple[int, ...] = (),
     ) -> None:
+        """The classes ``counted`` come with centres, and those that are ``unmasked`` with nothing else."""
         self.folder, self.out, self.palette, self.options = folder, folder.root, palette, options
-        self.classes = PlantClasses.choose(classes, options.plant_classes, options.head_class)
-        if options.spray_map:
-            class_id(classes, options.spray_map, "--spray-map")
+        self.classes = options.classes_among(classes, counted, unmasked)
         inputs = [Path(path) for path in (options.design, options.plots) if path]
         for path in inputs:
             if path.resolve() in [(self.out / name).resolve() for name in TABLES_AND_REPORT]:
@@ -127,6 +132,7 @@ class MeasureBatch:
         note: str = "",
         extra: Extra = None,
         mm_per_px: float | None = None,
+        centres: Centres | None = None,
     ) -> None:
         """Measure a mask, in which 255 is no data, and replace any earlier record of ``name``.
 
@@ -138,15 +144,15 @@ class MeasureBatch:
         found, doubt = self._scale(name, rgb, mask.shape[1], taken)
         mm_per_px = found or mm_per_px
         windowed = WindowedMask.of(mask, rgb, mm_per_px)
-        plants = find_plants(
-            windowed, self.classes, plant_size=self.options.plant_size, split=self.options.split
-        )
+        self._require(name, centres)
+        settings: dict[str, Any] = dict(plant_size=self.options.plant_size, split=self.options.split)
+        plants = find_plants(windowed, self.classes, centres=centres, **settings)
         facts = {
             "capture_time": taken,
             "confidence": confidence,
             "note": "; ".join(filter(None, (note, doubt))),
         }
-        measured = self._measurement(name, windowed, plants, facts | dict(extra or {}))
+        measured = self._measurement(name, windowed, plants, facts | dict(extra or {}), centres)
         place = _overlay_name(name, overlay)
         if (rgb is not None or overlay) and self.may_draw(self.out / place):
             measured, small = replace(measured, overlay=place), shrunk(mask, LONGEST)
@@ -166,20 +172,22 @@ class MeasureBatch:
         note: str = "",
         extra: Extra = None,
         translate: Translator | None = None,
+        centres: Centres | None = None,
     ) -> None:
         """Measure a GeoTIFF mask tile by tile. ``translate`` is for one that may not hold our class ids."""
         from mmseg_crops.imaging.raster_masks import MaskRaster
         from mmseg_crops.imaging.rasters import Raster
         from mmseg_crops.pipelines.measure_mosaic import Mosaic
 
+        self._require(name, centres)
         with ExitStack() as stack:
             mask = stack.enter_context(MaskRaster(mask_path))
             mosaic = Mosaic(name, mask, stack.enter_context(Raster(photo)) if photo else None, translate)
             plants, facts, mapped = mosaic.measure(
-                self.classes, self.options, self._layout, self.mm_per_px(name)
+                self.classes, self.options, self._layout, self.mm_per_px(name), centres
             )
             facts = {"capture_time": None, "confidence": confidence, "note": note} | facts | dict(extra or {})
-            measured = replace(self._measurement(name, mosaic.windowed, plants, facts), **mapped)
+            measured = replace(self._measurement(name, mosaic.windowed, plants, facts, centres), **mapped)
             if self.may_draw(self.out / (place := _overlay_name(name, overlay))):
                 measured = replace(measured, overlay=place)
                 self.folder.write(self.out / place, mosaic.write_overview, self.palette, plants)
@@ -213,8 +221,19 @@ class MeasureBatch:
         doubt = f"marker tilted by about {tilt:.0f} degrees" if tilt > 25 else ""
         return self.options.marker / marker.side * rgb.shape[1] / width, doubt
 
+    def _require(self, name: str, centres: Centres | None) -> None:
+        if self.classes.counted and (centres is None or centres.counted != self.classes.counted):
+            raise DataError(
+                f"{name}: the {SUFFIX} beside its mask is missing, or of other classes. Delete the mask "
+                "too, to have both made again."
+            )
+        if centres and centres.lacks_outlines:
+            raise DataError(
+                f"{name}: has points or boxes where others have outlines, so it cannot be measured."
+            )
+
     def _measurement(
-        self, name: str, windowed: WindowedMask, plants: Plants, more: dict[str, Any]
+        self, name: str, windowed: WindowedMask, plants: Plants, more: dict[str, Any], centres: Centres | None
     ) -> Measurement:
         known = len(self.classes.names)
         if plants.pixels[known:IGNORE].any():
@@ -224,14 +243,20 @@ class MeasureBatch:
                 f"{known} classes. Name them all with --classes."
             )
         pixel_mm2 = math.prod(windowed.pixel_mm or [math.nan])
-        facts = {"plant_count": plants.count, "uncountable_share": plants.uncountable_share}
+        facts: dict[str, Any] = {"plant_count": plants.count, "count_method": plants.method}
+        if centres and self.classes.counted != self.classes.centred[:1]:
+            for index in self.classes.counted:
+                own = plants.table["class"] if index in self.classes.centred else centres.plants[:, CLASS]
+                facts[f"count_{self.classes.names[index]}"] = int((own == index).sum())
+        facts["uncountable_share"] = plants.uncountable_share
         facts |= {"width_px": windowed.shape[1], "height_px": windowed.shape[0], "mm_per_px": pixel_mm2**0.5}
         return Measurement(name, facts | more, plants.pixels[:known].tolist(), pixel_mm2 / 1e6, plants.table)
 
     def _tell(self, tables: Tables, totals: Totals) -> None:
         if closed := [row["image"] for row in tables.images if row["uncountable"]]:
             log.warning(
-                f"Closed rows cannot be counted, so use the cover of {len(closed)} images: {listed(closed)}"
+                f"Closed rows cannot be counted, so use the cover of {len(closed)} images, or train on a "
+                f"point for each plant: {listed(closed)}"
             )
         if unmarked := [row["image"] for row in tables.images if "no marker" in row["note"]]:
             log.warning(f"No marker was found in {len(unmarked)} images: {listed(unmarked)}")

@@ -12,6 +12,7 @@ from mmseg_crops.core.console import log, progress_bar
 from mmseg_crops.core.errors import DataError
 from mmseg_crops.geo.ground import Ground
 from mmseg_crops.geo.spray import SprayMap
+from mmseg_crops.imaging.centres import Centres
 from mmseg_crops.imaging.masks import IGNORE, Colour
 from mmseg_crops.imaging.rasters import Raster
 from mmseg_crops.plants.classes import PlantClasses, class_id
@@ -71,7 +72,12 @@ class Mosaic:
         self._captions: list[tuple[str, float, float]] = []
 
     def measure(
-        self, classes: PlantClasses, options: MeasureOptions, layout: Layout | None, mm_per_px: float | None
+        self,
+        classes: PlantClasses,
+        options: MeasureOptions,
+        layout: Layout | None,
+        mm_per_px: float | None,
+        centres: Centres | None,
     ) -> tuple[Plants, dict[str, Any], dict[str, Any]]:
         """Return the plants, more columns for ``images.csv``, and the record's plots and zones."""
         ground = self.ground
@@ -91,7 +97,9 @@ class Mosaic:
             target = class_id(classes.names, options.spray_map, "--spray-map")
             spray = SprayMap(target, 10 * options.spray_buffer, ground.pixel_mm)
         with progress_bar() as bar:
-            task = bar.add_task("Measuring", total=2 * ground.shape[0] * ground.shape[1])
+            task = bar.add_task(
+                "Measuring", total=(1 if classes.centred else 2) * ground.shape[0] * ground.shape[1]
+            )
 
             def counted(box: Box, read: Callable[[Box], np.ndarray] = self.windowed.read_mask) -> np.ndarray:
                 bar.advance(task, (box[2] - box[0]) * (box[3] - box[1]))
@@ -100,12 +108,17 @@ class Mosaic:
             visitors: list[Visitor] = [visitor for visitor in (self._sample, cover, spray) if visitor]
             windowed = replace(self.windowed, read_mask=counted)
             plants = find_plants(
-                windowed, classes, plant_size=options.plant_size, split=options.split, visitors=visitors
+                windowed,
+                classes,
+                plant_size=options.plant_size,
+                split=options.split,
+                centres=centres,
+                visitors=visitors,
             )
 
-        centres = np.column_stack([plants.table["x"], plants.table["y"]]) + 0.5
+        places = np.column_stack([plants.table["x"], plants.table["y"]]) + 0.5
         if ground.on_earth:
-            plants.table["longitude"], plants.table["latitude"] = ground.lon_lat(centres).T
+            plants.table["longitude"], plants.table["latitude"] = ground.lon_lat(places).T
         else:
             log.warning(
                 f"{self.name}: its CRS has no longitude and latitude, so it is not in plants.geojson."
@@ -113,7 +126,7 @@ class Mosaic:
         facts: dict[str, Any] = {}
         mapped: dict[str, Any] = {}
         if layout and cover:
-            mapped["plots"] = self._plots(layout, cover, plants, centres, classes)
+            mapped["plots"] = self._plots(layout, cover, plants, places, classes)
         if spray:
             zones = spray.zones()
             areas = shapely.area(zones)
@@ -124,10 +137,10 @@ class Mosaic:
         return plants, facts, mapped
 
     def _plots(
-        self, layout: Layout, cover: PlotCover, plants: Plants, centres: np.ndarray, classes: PlantClasses
+        self, layout: Layout, cover: PlotCover, plants: Plants, places: np.ndarray, classes: PlantClasses
     ) -> list[MappedPlot]:
         members: list[list[int]] = [[] for _ in layout.labels]
-        for plant, plot in cover.members(centres).T.tolist():
+        for plant, plot in cover.members(places).T.tolist():
             members[plot].append(plant)
         # A row counts against every plot that it runs through, not only the one that holds its centre.
         hulls = np.array(plants.closed, object)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from mmseg_crops.core.errors import DataError, UsageError
 from mmseg_crops.core.output_folder import OutputFolder, State
 from mmseg_crops.core.parallel import map_files, opencv_on_one_thread
 from mmseg_crops.data.labels import Naming
+from mmseg_crops.imaging.centres import counted_in
 from mmseg_crops.imaging.masks import IGNORE
 from mmseg_crops.imaging.photos import photo_shape, read_photo_with_alpha
 from mmseg_crops.pipelines.mask_set import MaskFile, MaskSet, find_masks
@@ -52,7 +54,8 @@ def _measure(
     }
     readable = [file for file in files if file.source.name not in failures]
     if readable:
-        measurer = MeasureBatch(folder, reading.classes, reading.palette, measuring)
+        counted = counted_in((file.source.path, reading.centres(file.source.path)) for file in readable)
+        measurer = MeasureBatch(folder, reading.classes, reading.palette, measuring, *counted)
         measurer.expect([file.source.name for file in files], any(file.is_mosaic for file in files))
         measurer.forget()
         with opencv_on_one_thread():
@@ -69,9 +72,10 @@ def _measure(
 
 def _add(measurer: MeasureBatch, reading: MaskSet, file: MaskFile) -> None:
     source = file.source
+    shared: dict[str, Any] = dict(overlay=source.stem, centres=reading.centres(source.path))
     if file.is_mosaic:
         translate = reading.translator(source.path)
-        measurer.add_mosaic(source.name, source.path, file.photo, overlay=source.stem, translate=translate)
+        measurer.add_mosaic(source.name, source.path, file.photo, translate=translate, **shared)
         return
     mask, rgb = reading.read(source.path), None
     if file.photo:
@@ -82,4 +86,4 @@ def _add(measurer: MeasureBatch, reading: MaskSet, file: MaskFile) -> None:
             )
         rgb, valid = read_photo_with_alpha(file.photo)
         mask = mask if valid is None else np.where(valid, mask, np.uint8(IGNORE))
-    measurer.add_photo(source.name, mask, rgb, photo=file.photo, overlay=source.stem)
+    measurer.add_photo(source.name, mask, rgb, photo=file.photo, **shared)

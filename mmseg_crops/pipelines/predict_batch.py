@@ -13,14 +13,15 @@ from mmseg_crops.core.console import log, progress_bar, track
 from mmseg_crops.core.errors import DataError
 from mmseg_crops.core.files import file_digest, stamp
 from mmseg_crops.core.parallel import parallel_map
+from mmseg_crops.imaging.centres import Centres, centres_path, read_centres, resized, write_centres
 from mmseg_crops.imaging.masks import IGNORE, read_mask, write_mask
-from mmseg_crops.imaging.overlay import overlay, shrunk
+from mmseg_crops.imaging.overlay import display_palette, draw_centres, overlay, shrunk
 from mmseg_crops.imaging.photos import Shape
 from mmseg_crops.imaging.video import Video, write_video
 from mmseg_crops.inference.backends.green import excess_green
 from mmseg_crops.inference.card import ModelCard
-from mmseg_crops.inference.confidence import Confidence
 from mmseg_crops.inference.corrected_masks import read_corrected_mask
+from mmseg_crops.inference.decoding import Decoder
 from mmseg_crops.inference.predictor import Predictor
 from mmseg_crops.inference.scale.choice import ScaleChoice, scaled
 from mmseg_crops.inference.views import ArrayView, PhotoView, View
@@ -67,7 +68,7 @@ class PredictBatch:
     def job_for(self, source: InputFile) -> Job | None:
         """Return what is left to do for an input, if anything."""
         entry = self.folder.holding(source)
-        if entry is None or not self.folder.is_whole(entry):
+        if entry is None or not self.folder.is_whole(entry, bool(self.card.counting)):
             return Job(source, source.kind, None)
         if self.measurer and not self.is_measured(entry):
             return Job(source, entry.kind, None if entry.kind == "video" else entry)
@@ -105,6 +106,15 @@ class PredictBatch:
     def _write_mask(self, path: Path, mask: np.ndarray) -> None:
         self.folder.files.write(path, write_mask, mask, self.card.classes, self.card.palette)
 
+    def _keep_centres(self, mask: Path, centres: Centres | None) -> Centres | None:
+        """Write a mask's centres, and return them; or those that a person has corrected."""
+        if centres is None:
+            return None
+        if not self.folder.files.is_free(path := centres_path(mask)):
+            return read_centres(mask)
+        self.folder.files.write(path, write_centres, centres)
+        return centres
+
     def _read_mask(self, path: Path, view: View) -> np.ndarray:
         if self.folder.files.is_free(path):
             return read_mask(path)
@@ -115,22 +125,29 @@ class PredictBatch:
     def _photo(self, source: InputFile, target: Path, entry: ResultEntry) -> dict[str, Any]:
         view = PhotoView(source.path)
         if facts := entry.facts:
-            mask = self._read_mask(target, view)
+            mask, centres = self._read_mask(target, view), read_centres(target)
         else:
             assert self.predictor
             found = self.predictor.segment(view, self.scale, self._mm_per_px(source.name, view))
             mask, facts = found.mask, self._facts(source, view.shape, found.choice, found.confidence)
             self._write_mask(target, mask)
+            centres = self._keep_centres(target, found.centres)
         prelabel = self.folder.prelabel(source.stem)
         if self.labelme and not write_prelabel(
-            self.folder.files, prelabel, source.path, mask, self.card.classes
+            self.folder.files, prelabel, source.path, mask, self.card.classes, centres
         ):
             self.corrected.append(prelabel)
         if self.measurer:
             factor = 1 if self.options.marker else _OVERLAY_SIDE / max(view.shape)
             rgb = view.at_least(scaled(view.shape, factor, factor)).rgb
             self.measurer.add_photo(
-                source.name, mask, rgb, photo=source.path, overlay=source.stem, **_columns(facts)
+                source.name,
+                mask,
+                rgb,
+                photo=source.path,
+                overlay=source.stem,
+                centres=centres,
+                **_columns(facts),
             )
         return facts
 
@@ -141,20 +158,26 @@ class PredictBatch:
         if not (facts := entry.facts):
             assert self.predictor
             with Raster(source.path) as raster:
-                given, confidence = self.options.mm_per_px, Confidence()
+                given = self.options.mm_per_px
                 pixel_mm = (given, given) if given else raster.pixel_mm
                 choice = self.predictor.choose(raster, self.scale, pixel_mm, mosaic=True)
                 self._announce(source, raster.shape, choice)
-                with closing(self.predictor.stream(raster, choice.working, confidence)) as pieces:
+                decoder = Decoder(self.card, raster.shape, choice.working)
+                with closing(self.predictor.stream(raster, choice.working, decoder)) as pieces:
                     shown = _with_progress(pieces, raster.shape, source.name)
                     self.folder.files.write(
                         target, write_raster_mask, raster, shown, self.card.classes, self.card.palette
                     )
-            facts = self._facts(source, raster.shape, choice, confidence.value)
+            self._keep_centres(target, decoder.centres())
+            facts = self._facts(source, raster.shape, choice, decoder.confidence)
             # The mask may have taken hours, which a failure in measuring must not waste.
             self.folder.record(replace(entry, facts=facts))
         if self.measurer:
-            self.measurer.add_mosaic(source.name, target, source.path, overlay=source.stem, **_columns(facts))
+            columns: dict[str, Any] = _columns(facts) | {
+                "overlay": source.stem,
+                "centres": read_centres(target),
+            }
+            self.measurer.add_mosaic(source.name, target, source.path, **columns)
         return facts
 
     def _video(self, source: InputFile, target: Path, entry: ResultEntry) -> dict[str, Any]:
@@ -178,12 +201,17 @@ class PredictBatch:
                 self._write_mask(path, found.mask)
             else:
                 found = replace(found, mask=self._read_mask(path, ArrayView(rgb)))
+            centres = self._keep_centres(path, found.centres)
             if self.measurer is None:
                 return found.mask
             columns = _columns(self._facts(source, view.shape, choice, found.confidence))
             columns["extra"] |= {"frame": index, "seconds": round(seconds, 3)}
-            self.measurer.add_photo(frame_name(source.name, index), found.mask, **columns)
-            return overlay(shrunk(rgb, _VIDEO_SIDE), shrunk(found.mask, _VIDEO_SIDE), self.card.palette)
+            self.measurer.add_photo(frame_name(source.name, index), found.mask, centres=centres, **columns)
+            picture = overlay(shrunk(rgb, _VIDEO_SIDE), shrunk(found.mask, _VIDEO_SIDE), self.card.palette)
+            if centres:
+                plants = resized(centres.plants, found.mask.shape, picture.shape[:2])
+                draw_centres(picture, plants, display_palette(self.card.palette))
+            return picture
 
         files, movie = self.folder.files, self.folder.overlay(source.stem, "video")
         files.remove(target)  # the frames of a run that was stopped

@@ -70,7 +70,9 @@ def predict_inputs(
             # Importing it takes a third of the time to a first mask.
             from mmseg_crops.pipelines.measure_batch import MeasureBatch
 
-            batch.measurer = MeasureBatch(files, model.card.classes, model.card.palette, measuring)
+            card = model.card
+            counted = (card.counting.counted, card.counting.unmasked) if card.counting else ()
+            batch.measurer = MeasureBatch(files, card.classes, card.palette, measuring, *counted)
             batch.measurer.expect([s.name for s in sources], any(s.is_mosaic for s in sources))
         files.require_free([files.root / _LEAST_SURE] if labelme else [])
         folder.claim(sources, sources[position::shards], overwrite)

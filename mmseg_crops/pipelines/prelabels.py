@@ -1,4 +1,4 @@
-"""Masks as LabelMe files, for a person to correct."""
+"""Masks and centres as LabelMe files, for a person to correct."""
 
 import filecmp
 import shutil
@@ -15,6 +15,8 @@ from PIL import Image, ImageDraw
 
 from mmseg_crops.core.files import write_json
 from mmseg_crops.core.output_folder import OutputFolder
+from mmseg_crops.data.shapes.labelme_shapes import labelme_file, labelme_shape
+from mmseg_crops.imaging.centres import Centres, pixels_under
 from mmseg_crops.imaging.masks import IGNORE, count_values
 from mmseg_crops.imaging.photos import HEIF_SUFFIXES, read_photo
 from mmseg_crops.imaging.runs import components
@@ -80,27 +82,44 @@ def photo_copy(prelabel: Path, photo: Path) -> Path:
 
 
 def write_prelabel(
-    folder: OutputFolder, path: Path, photo: Path, mask: np.ndarray, classes: Sequence[str]
+    folder: OutputFolder,
+    path: Path,
+    photo: Path,
+    mask: np.ndarray,
+    classes: Sequence[str],
+    centres: Centres | None = None,
 ) -> bool:
     """Write ``path`` with a copy of the photo beside it; or return False, if a person has edited either."""
     copy = photo_copy(path, photo)
     if not folder.is_free(path) or not (folder.is_free(copy) or filecmp.cmp(photo, copy, shallow=False)):
         return False
     labels = dict(enumerate(classes)) | {0: "_background_", IGNORE: "__ignore__"}
-    shapes: list[dict[str, Any]] = [
-        {"label": labels[class_id], "points": points, "group_id": None, "shape_type": "polygon", "flags": {}}
+    counted = centres.counted if centres else ()
+    shapes = [
+        labelme_shape(labels[class_id], "polygon", points, mask_only=class_id in counted)
         for class_id, points in polygons(mask, len(classes))
     ]
+    shapes += _marks(centres, mask, classes) if centres else []
     with folder.writing(copy) as draft:
         if copy.suffix == photo.suffix:
             shutil.copyfile(photo, draft)
         else:
             Image.fromarray(read_photo(photo)).save(draft, quality=95, subsampling=0)
-    content: dict[str, Any] = {"version": "5.0.1", "flags": {FLAG: True}, "shapes": shapes}
-    content |= {"imagePath": copy.name, "imageData": None}
-    content |= {"imageHeight": mask.shape[0], "imageWidth": mask.shape[1]}
+    content = labelme_file(copy.name, mask.shape, shapes, {FLAG: True})
     folder.write(path, write_json, content, indent=None)  # else four lines a point
     return True
+
+
+def _marks(centres: Centres, mask: np.ndarray, classes: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """Yield one shape for each plant: its box, where nothing else shows its size, or else its point."""
+    for kind, x, y, width, height in centres.plants[
+        mask[pixels_under(centres.plants, mask.shape)] != IGNORE
+    ].tolist():
+        if kind in centres.unmasked and width > 0:
+            corners = [[round(x + side * width, 1), round(y + side * height, 1)] for side in (-0.5, 0.5)]
+            yield labelme_shape(classes[int(kind)], "rectangle", corners)
+        else:
+            yield labelme_shape(classes[int(kind)], "point", [[round(x, 1), round(y, 1)]])
 
 
 def _regions(mask: np.ndarray) -> Iterator[Component]:

@@ -17,6 +17,7 @@ import numpy as np
 from mmseg_crops.core.errors import UsageError
 from mmseg_crops.core.files import digest, file_digest, stamp
 from mmseg_crops.core.output_folder import OutputFolder, State
+from mmseg_crops.imaging.centres import SUFFIX, centres_path
 from mmseg_crops.pipelines.inputs import PROGRESS, InputFile
 from mmseg_crops.pipelines.prelabels import photo_copy
 from mmseg_crops.trials.measurement import MappedPlot, Measurement
@@ -126,7 +127,9 @@ class ResultStore:
 
     def _mask_files(self, name: str, stem: str, kind: str) -> list[Path]:
         mask = self.mask(name, stem, kind)
-        return sorted(mask.glob("[0-9]" * 6 + "*.png")) if kind == "video" else [mask] * mask.exists()
+        if kind == "video":
+            return sorted(path for end in (".png", SUFFIX) for path in mask.glob("[0-9]" * 6 + f"*{end}"))
+        return [path for path in (mask, centres_path(mask)) if path.exists()]
 
     def _masks_of(self, entry: ResultEntry) -> list[Path]:
         return self._mask_files(entry.name, entry.stem, entry.kind)
@@ -154,9 +157,9 @@ class ResultStore:
             return entry if entry.classes in ([], self.classes) else None
         return entry if entry.settings == self.settings else None
 
-    def is_whole(self, entry: ResultEntry) -> bool:
-        """Tell whether no frame of a video lacks its mask."""
-        return len(self._masks_of(entry)) >= len(entry.rows)
+    def is_whole(self, entry: ResultEntry, with_centres: bool) -> bool:
+        """Tell whether no frame of a video lacks its mask, and no mask its centres."""
+        return len(self._masks_of(entry)) >= len(entry.rows) * (1 + with_centres)
 
     def record(self, entry: ResultEntry) -> None:
         """Mark an input as done."""
@@ -171,7 +174,9 @@ class ResultStore:
         else:
             self.files.remove(self._entry_path(entry.stem), back_up=True)
             self.entries.pop(entry.stem, None)
-        self.files.remove(self.mask(entry.name, entry.stem, entry.kind))
+        self.files.remove(mask := self.mask(entry.name, entry.stem, entry.kind))
+        if entry.kind != "video" and not (mask.exists() and entry.stem in self.entries):
+            self.files.remove(centres_path(mask))  # a corrected mask keeps them
         self.files.remove(self.overlay(entry.stem, entry.kind))
         if self.files.state(prelabel := self.prelabel(entry.stem)) is State.OURS:
             self.files.remove(photo_copy(prelabel, Path(entry.name)))

@@ -27,6 +27,10 @@ def add_teachers_masks(
     """Segment the training photos and ``unlabelled``, and add the masks to the config's training data."""
     if not getattr(training, "is_prepared", False):
         raise UsageError(f"{cfg.filename}: --teacher needs a prepared data set. Add --data DATA.")
+    if cfg.train_dataloader.dataset.get("with_plants"):
+        raise UsageError(
+            "--teacher gives no plants to count. Leave it out, or add --cfg-options centre_head=None."
+        )
     if cfg.launcher != "none":
         raise UsageError(
             "--teacher labels in one process. Run it with --iters 1 and no launcher, then launch the config "

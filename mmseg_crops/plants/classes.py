@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -25,10 +26,29 @@ class PlantClasses:
     names: tuple[str, ...]
     plant: tuple[int, ...]
     head: int | None
+    #: All classes, of plants or not, that come with centres, and those of them that no mask shows.
+    counted: tuple[int, ...] = ()
+    unmasked: tuple[int, ...] = ()
+
+    @property
+    def masked(self) -> bool:
+        """Whether masks show the plants, and not only their centres."""
+        return not (self.plant and set(self.plant) <= set(self.unmasked))
+
+    @property
+    def centred(self) -> tuple[int, ...]:
+        """The classes whose centres are the plants. A plant whose head has one too still counts once."""
+        own = [index for index in self.plant if index in self.counted]
+        return tuple(index for index in own if index != self.head or len(own) == 1)
 
     @classmethod
     def choose(
-        cls, names: Sequence[str], plant: Sequence[str] | str | None = None, head: str | None = None
+        cls,
+        names: Sequence[str],
+        plant: Sequence[str] | str | None = None,
+        head: str | None = None,
+        counted: tuple[int, ...] = (),
+        unmasked: tuple[int, ...] = (),
     ) -> PlantClasses:
         """Take the user's choice, and fill in the rest from the classes' names."""
         if isinstance(plant, str):
@@ -47,18 +67,22 @@ class PlantClasses:
         else:
             head_id = class_id(names, head, "--head-class")
             ids.add(head_id)
-        return cls(tuple(names), tuple(sorted(ids)), head_id)
+        return cls(tuple(names), tuple(sorted(ids)), head_id, counted, unmasked)
 
     def describe(self) -> str:
         """Say what counts as a plant."""
         text = "Classes that make up a plant: " + (" + ".join(self.names[i] for i in self.plant) or "nothing")
-        return text if self.head is None else f"{text}; its head: {self.names[self.head]}"
+        text += "" if self.head is None else f"; its head: {self.names[self.head]}"
+        centres = " and ".join(self.names[i] for i in self.centred)
+        return f"{text}; counted by the centres of {centres}" if centres else text
 
     def pixels(self, mask: np.ndarray) -> np.ndarray:
         """Return 1 where ``mask`` is plant and 0 elsewhere, as ``uint8``."""
-        table = np.zeros(256, np.uint8)
-        table[list(self.plant)] = 1
-        return cv2.LUT(mask, table)
+        return cv2.LUT(mask, self._is_plant)
+
+    @cached_property
+    def _is_plant(self) -> np.ndarray:
+        return np.isin(np.arange(256), self.plant).view(np.uint8)
 
 
 def class_id(names: Sequence[str], name: str, flag: str) -> int:

@@ -1,5 +1,6 @@
 """The columns of ``plants.csv``, and how each is measured."""
 
+from array import array
 from math import nan, pi, sqrt
 
 import cv2
@@ -7,11 +8,12 @@ import numpy as np
 
 from mmseg_crops.imaging.masks import IGNORE, count_values
 from mmseg_crops.plants.classes import PlantClasses
-from mmseg_crops.plants.outline import Outline
+from mmseg_crops.plants.outline import Outlines
 from mmseg_crops.plants.traits import TRAITS
 
 FLAGS = ("touches_border", "split", "uncountable")
 _LENGTHS = ("perimeter", "width", "height", "longest_diameter", "head_diameter", "head_longest_diameter")
+_MOST_RIMS = 5000
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -24,60 +26,88 @@ def plant_columns(classes: PlantClasses) -> list[str]:
     own = ["plant_id", "x", "y", "area_px", "area_cm2", *areas, *FLAGS, "fragments", *shape]
     if twice := [name for name in traits if name in own or traits.count(name) > 1]:
         raise ValueError(f"two traits have the column {twice[0]}")
-    return own + traits
+    return own + traits + ["class"] * bool(classes.centred)
 
 
-def measure_plant(
-    plant: np.ndarray,
-    mask: np.ndarray,
-    rgb: np.ndarray | None,
-    classes: PlantClasses,
-    pixel_mm: tuple[float, float] | None,
-) -> dict[str, float]:
-    """Measure the 0/1 pixels ``plant``, which fill a window of ``mask`` but for a frame of one pixel.
+class PlantRows:
+    """Collects the plants of one image. What can be done for many at once waits for :meth:`table`."""
 
-    ``rgb`` has no frame. The centre is given from the window's first pixel inside the frame.
-    """
-    moments = cv2.moments(plant, True)
-    area = moments["m00"]
-    outline = Outline.trace(plant)
-    height, width = (side - 2 for side in plant.shape)
-    values = {
-        "x": moments["m10"] / area - 1,
-        "y": moments["m01"] / area - 1,
-        "fragments": len(outline.rims),
-        "touches_border": mask.max() == IGNORE and (mask[cv2.dilate(plant, _NEIGHBOURS) > 0] == IGNORE).any(),
-    }
-    areas = {"area_{}": area, "convex_hull_area_{}": outline.hull_area()}
-    values["solidity"] = area / areas["convex_hull_area_{}"]
-    class_areas = _class_areas(plant, mask, classes.plant)
-    head_area = 0 if classes.head is None else class_areas[classes.head]
-    head = Outline.trace(_without_specks(plant & (mask == classes.head))) if head_area else None
-    if head:
-        values["head_leaf_ratio"] = head_area / (area - head_area) if area > head_area else nan
+    def __init__(self, classes: PlantClasses, pixel_mm: tuple[float, float] | None) -> None:
+        self._classes, self._pixel_mm = classes, pixel_mm
+        self._columns: dict[str, tuple[array[int], array[float]]] = {}
+        self._count = 0
+        self._outlines, self._heads = Outlines(pixel_mm), Outlines(pixel_mm)
+        self._pixels = array("d")
+        #: The rims of some plants that were parted from a neighbour, to draw.
+        self.rims: list[np.ndarray] = []
 
-    units = [("px", "px", (1.0, 1.0))]
-    if pixel_mm:
-        units.append(("cm", "cm2", (pixel_mm[0] / 10, pixel_mm[1] / 10)))
-    for unit, square, pixel in units:
-        each = pixel[0] * pixel[1]
-        values |= {name.format(square): pixels * each for name, pixels in areas.items()}
-        values |= {f"area_{square}_{classes.names[i]}": pixels * each for i, pixels in class_areas.items()}
-        lengths = [outline.perimeter(pixel), width * pixel[0], height * pixel[1], outline.longest(pixel)]
-        if head:
-            lengths += [sqrt(4 / pi * head_area * each), head.longest(pixel)]
-        values |= {f"{name}_{unit}": length for name, length in zip(_LENGTHS, lengths, strict=False)}
+    def add(self, **values: float) -> None:
+        """Add a plant of which only these columns are known."""
+        for name, value in values.items():
+            rows, column = self._columns.get(name) or self._columns.setdefault(name, (array("q"), array("d")))
+            rows.append(self._count)
+            column.append(value)
+        self._count += 1
 
-    for trait in TRAITS:
-        values |= trait.measure(plant[1:-1, 1:-1], rgb, pixel_mm)
-    return values
+    def measure(
+        self, plant: np.ndarray, mask: np.ndarray, rgb: np.ndarray | None, top: int, left: int, **known: float
+    ) -> None:
+        """Add the 0/1 pixels ``plant``, which fill a window of ``mask`` but for a frame of one pixel.
+
+        ``rgb`` has no frame, and ``top`` and ``left`` are its place. What is ``known`` is not measured.
+        """
+        moments, classes = cv2.moments(plant, True), self._classes
+        area = moments["m00"]
+        self._outlines.trace(self._count, plant)
+        by_class = _class_areas(plant, mask, classes.plant) if len(classes.plant) > 1 else [area]
+        if classes.head is not None and by_class[classes.plant.index(classes.head)]:
+            self._heads.trace(self._count, _without_specks(plant & (mask == classes.head)))
+        x, y = moments["m10"] / area + left - 1, moments["m01"] / area + top - 1
+        cut = mask.max() == IGNORE and (mask[cv2.dilate(plant, _NEIGHBOURS) > 0] == IGNORE).any()
+        self._pixels.extend((self._count, x, y, bool(cut), plant.shape[1] - 2, plant.shape[0] - 2, *by_class))
+        for trait in TRAITS:
+            known |= trait.measure(plant[1:-1, 1:-1], rgb, self._pixel_mm)
+        self.add(**known)
+        if known.get("split") and len(self.rims) < _MOST_RIMS:
+            corner = left - 1, top - 1
+            self.rims += cv2.findContours(plant, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=corner)[0]
+
+    def table(self) -> dict[str, np.ndarray]:
+        """Return every column, with NaN where it is empty."""
+        table = {name: np.full(self._count, nan) for name in plant_columns(self._classes)}
+        table["split"][:] = table["uncountable"][:] = 0
+        classes, measured = self._classes, np.reshape(self._pixels, (-1, 6 + len(self._classes.plant))).T
+        rows = measured[0].astype(int)
+        by_class = {f"area_px_{classes.names[index]}": index for index in classes.plant}
+        names = ("x", "y", "touches_border", "width_px", "height_px", *by_class)
+        for name, values in zip(names, measured[1:], strict=True):
+            table[name][rows] = nan if by_class.get(name) in classes.unmasked else values
+        table["area_px"][rows] = measured[6:].sum(0)
+        rows, shapes = self._outlines.measures()
+        for name, values in shapes.items():
+            table[name][rows] = values
+        table["solidity"] = table["area_px"] / table["convex_hull_area_px"]
+        if classes.head is not None:
+            rows, shapes = self._heads.measures()
+            head, area = (table[name][rows] for name in (f"area_px_{classes.names[classes.head]}", "area_px"))
+            table["head_diameter_px"][rows] = np.sqrt(4 / pi * head)
+            table["head_leaf_ratio"][rows] = head / np.where(area > head, area - head, nan)
+            for unit in ("px", "cm"):
+                table[f"head_longest_diameter_{unit}"][rows] = shapes[f"longest_diameter_{unit}"]
+        for name, (filled, column) in self._columns.items():
+            table[name][np.asarray(filled)] = column
+        across, down = np.divide(self._pixel_mm or (nan, nan), 10)
+        for name in ("area_px", "convex_hull_area_px", *by_class):
+            table[name.replace("area_px", "area_cm2", 1)] = table[name] * (across * down)
+        for name, side in (("width", across), ("height", down), ("head_diameter", sqrt(across * down))):
+            table[f"{name}_cm"] = table[f"{name}_px"] * side
+        return table
 
 
-def _class_areas(plant: np.ndarray, mask: np.ndarray, ids: tuple[int, ...]) -> dict[int, int]:
+def _class_areas(plant: np.ndarray, mask: np.ndarray, ids: tuple[int, ...]) -> list[float]:
     if len(ids) > 3:  # then one pass by runs is faster than a pass a class
-        counts = count_values(mask | (1 - plant) * IGNORE).tolist()
-        return {i: counts[i] for i in ids}
-    return {i: int(np.count_nonzero(plant if len(ids) == 1 else plant & (mask == i))) for i in ids}
+        return count_values(mask | (1 - plant) * IGNORE)[list(ids)].tolist()
+    return [cv2.countNonZero(plant & (mask == i)) for i in ids]
 
 
 def _without_specks(head: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
-"""Plants from masks. A first pass lists the pieces; a second loads each blob, cuts it and measures it."""
+"""The plants of one image: at their centres where those are known, else from heads or connected pieces."""
 
 import threading
-from array import array
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -9,11 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
+from mmseg_crops.imaging.centres import Centres, nearest_distances, typical_size
 from mmseg_crops.imaging.masks import IGNORE
 from mmseg_crops.plants.blobs import diameter, find_blobs
 from mmseg_crops.plants.classes import PlantClasses
-from mmseg_crops.plants.columns import plant_columns
+from mmseg_crops.plants.columns import PlantRows
 from mmseg_crops.plants.components import Visitor, scan
+from mmseg_crops.plants.from_centres import measure_centres
 from mmseg_crops.plants.patches import PatchReader
 from mmseg_crops.plants.windowed_mask import WindowedMask
 
@@ -34,8 +35,10 @@ class Plants:
     pixels: np.ndarray
     #: The convex hulls of closed rows, in pixels.
     closed: list[shapely.Polygon]
-    #: For small images: the rim of each plant that was cut from a neighbour, to draw.
+    #: For small images: the rim of each plant that was parted from a neighbour, to draw.
     rims: list[np.ndarray]
+    #: ``centres``, ``heads`` or ``components``.
+    method: str
 
     @property
     def countable(self) -> np.ndarray:
@@ -45,7 +48,7 @@ class Plants:
     def uncountable_share(self) -> float:
         """The share of the plants' area that lies in closed rows."""
         area = self.table["area_px"]
-        return float(area[~self.countable].sum() / max(area.sum(), 1))
+        return float(area[~self.countable].sum() / max(np.nansum(area), 1))
 
     @property
     def count(self) -> int | None:
@@ -56,13 +59,12 @@ class Plants:
 def typical_diameter(masks: Iterable[np.ndarray], classes: Sequence[str]) -> float | None:
     """Return the median equivalent diameter of the plants in ``masks``, or None if there are none.
 
-    Touching plants are told apart only by their heads, so no scale depends on the neck cutter.
     Plants that the border cuts, and closed rows by their width, count only if there is nothing better.
     """
     chosen = PlantClasses.choose(classes)
     whole, cut, closed = [], [], []
     for mask in masks:
-        plants = find_plants(WindowedMask.of(mask), chosen, cut_necks=False)
+        plants = find_plants(WindowedMask.of(mask), chosen)
         size, at_border = diameter(plants.table["area_px"]), plants.table["touches_border"] > 0
         whole += size[plants.countable & ~at_border].tolist()
         cut += size[plants.countable & at_border].tolist()
@@ -77,38 +79,35 @@ def find_plants(
     *,
     plant_size: float | None = None,
     split: bool = True,
-    cut_necks: bool = True,
+    centres: Centres | None = None,
     visitors: Sequence[Visitor] = (),
 ) -> Plants:
     """Find and measure the plants of one image. The result does not depend on how the mask is tiled."""
-    pieces, pixels = scan(windowed, classes, visitors)
-    blobs = find_blobs(pieces, windowed.shape, plant_size)
-    reader = PatchReader(
-        windowed, classes, pieces, blobs, int(pixels[:IGNORE].sum()), bool(plant_size), split, cut_necks
-    )
-    names = plant_columns(classes)
-    blank = dict.fromkeys(names, np.nan)
-    with _ONE_AT_A_TIME if len(blobs.members) > 200 else nullcontext():
-        rows = [array("d", (blank | values).values()) for values in reader.plants()]
-    table = dict(zip(names, np.reshape(rows, (-1, len(names))).T, strict=True))
+    rows, closed = PlantRows(classes, windowed.pixel_mm), []
+    if centres and classes.centred:
+        found, method = centres.of(*classes.centred), "centres"
+        size = plant_size or centres.size or typical_size([found]) or max(windowed.shape)
+        pixels = measure_centres(windowed, classes, found, size, rows, visitors)
+    else:
+        pieces, pixels = scan(windowed, classes, visitors)
+        blobs = find_blobs(pieces, windowed.shape, plant_size)
+        valid_area = int(pixels[:IGNORE].sum())
+        reader = PatchReader(windowed, classes, pieces, blobs, valid_area, bool(plant_size), split, rows)
+        with _ONE_AT_A_TIME if len(blobs.members) > 200 else nullcontext():
+            reader.read()
+        closed, method = reader.closed, "heads" if split and pieces.head_area.any() else "components"
+    table = rows.table()
     order = np.lexsort((table["x"], table["y"]))
     table = {name: column[order] for name, column in table.items()}
     table["plant_id"] = np.arange(1.0, len(order) + 1)
-    plants = Plants(table, pixels, reader.closed, reader.rims)
+    plants = Plants(table, pixels, closed, rows.rims, method)
     if plants.uncountable_share > 0.5:
-        # Among closed rows, what looks like a string of plants or is cut off is one more stretch of row.
+        # Among closed rows, what is cut off is one more stretch of row.
         table["uncountable"][(table["split"] > 0) | (table["touches_border"] != 0)] = 1
-    centres = np.column_stack([table["x"], table["y"]])[plants.countable]
-    table["nearest_plant_px"][plants.countable] = _nearest(centres)
+    places = np.column_stack([table["x"], table["y"]])[plants.countable]
+    table["nearest_plant_px"][plants.countable] = distances = nearest_distances(places)
     if windowed.pixel_mm:
-        table["nearest_plant_cm"][plants.countable] = _nearest(centres * windowed.pixel_mm / 10)
+        across, down = np.divide(windowed.pixel_mm, 10)
+        in_cm = distances * across if across == down else nearest_distances(places * (across, down))
+        table["nearest_plant_cm"][plants.countable] = in_cm
     return plants
-
-
-def _nearest(centres: np.ndarray) -> np.ndarray:
-    distances = np.full(len(centres), np.nan)
-    if len(centres) > 1:
-        points = shapely.points(centres)
-        pairs, found = shapely.STRtree(points).query_nearest(points, return_distance=True, exclusive=True)
-        distances[pairs[0]] = found
-    return distances

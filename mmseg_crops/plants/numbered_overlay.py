@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from mmseg_crops.imaging.centres import resized
 from mmseg_crops.imaging.masks import Colour
-from mmseg_crops.imaging.overlay import colour_mask, display_palette, overlay, shrunk
+from mmseg_crops.imaging.overlay import colour_mask, display_palette, draw_centres, overlay, shrunk
 from mmseg_crops.plants.blobs import diameter
 from mmseg_crops.plants.detection import Plants
 
@@ -47,13 +48,19 @@ def write_picture(
         cv2.polylines(picture, zoomed, True, colour, stroke)
 
     table = plants.table
-    across = float(np.median(diameter(table["area_px"]))) * zoom[0] if len(table["x"]) else 0
+    sizes = np.where(table["area_px"] > 0, diameter(table["area_px"]), table["width_px"])
+    across = float(np.median(known)) * zoom[0] if (known := sizes[sizes > 0]).size else 0
+    if plants.method == "centres":
+        boxes = [np.where(table["area_px"] > 0, np.nan, table[name]) for name in ("width_px", "height_px")]
+        marks = np.column_stack([table["class"], table["x"], table["y"], *boxes])
+        draw_centres(picture, resized(marks, shape, mask.shape), display_palette(palette))
     height = min(max(mask.shape) / 55, max(across / 3, 8))
     if across >= 14:  # on smaller plants the numbers would hide the field
         for number, x, y, closed, cut in zip(
             *(table[name] for name in ("plant_id", "x", "y", "uncountable", "touches_border")), strict=True
         ):
             text = "row" if closed else f"{number:.0f}"
+            y -= (plants.method == "centres") * (height + 4) / zoom[1]  # above its dot
             _write(picture, text, (x, y) * zoom, max(height, 9), _AMBER if closed or cut else _WHITE)
     for text, x, y in captions:
         _write(picture, text, (x, y) * zoom, max(9, max(mask.shape) / 110), _MAP)

@@ -49,6 +49,8 @@ class Chart:
     #: Left, top, width, and the tooltip.
     bars: list[tuple[float, float, float, str]] = field(default_factory=list)
     caption: str = ""
+    #: x, y, and the tooltip.
+    dots: list[tuple[float, float, str]] = field(default_factory=list)
 
 
 def figure(value: object) -> str:
@@ -142,3 +144,13 @@ def line_chart(
         ]
         lines.append(Line(name, COLOURS[index % len(COLOURS)], placed))
     return Chart(title, x_label, x_ticks, _ticks(y_steps, y), lines)
+
+
+def count_chart(name: str, true: Sequence[int], counted: Sequence[int], photos: Sequence[str]) -> Chart:
+    """Draw each photo's count against its labelled one, with the line on which they are equal."""
+    steps = _round_steps(min(*true, *counted), max(*true, *counted), least=1)
+    x, y = _scale(steps[0], steps[-1], LEFT, RIGHT), _scale(steps[0], steps[-1], BOTTOM, TOP)
+    names = dict(zip(zip(true, counted, strict=True), photos or [""] * len(true), strict=True))
+    dots = [(x(a), y(b), f"{photo} {a:,} labelled, {b:,} counted") for (a, b), photo in names.items()]
+    equal = Line("", "#9aa79d", [(x(end), y(end), 0, 0, "") for end in (steps[0], steps[-1])])
+    return Chart(f"Counted: {name}", "labelled", _ticks(steps, x), _ticks(steps, y), [equal], dots=dots)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from mmseg_crops.report.charts import Chart, Point, line_chart, with_error
 from mmseg_crops.trials.design import day_number, natural
 from mmseg_crops.trials.tables import Tables
@@ -42,6 +44,9 @@ def shown_traits(tables: Tables, in_cm: bool) -> list[Trait]:
         traits.append(Trait(f"mean_head_diameter_{length}", f"Head diameter, {length}"))
         leaves = [classes.names[i] for i in classes.plant if i != classes.head]
         traits += [Trait(f"mean_area_{square}_{name}", f"Area of {name}, {unit}") for name in leaves[:1]]
+    if not classes.masked:
+        sized = any(np.isfinite(part).any() for part in tables.sizes["width_px"])
+        traits = [Trait(f"mean_width_{length}", f"Width, {length}")] * sized
     if any("mapped_share" in plot.extra for plot in tables.plots):
         traits.append(Trait("plants_per_m2", "Plants per m²"))
     else:

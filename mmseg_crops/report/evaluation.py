@@ -11,12 +11,18 @@ import numpy as np
 
 from mmseg_crops.imaging.masks import IGNORE
 from mmseg_crops.imaging.overlay import shrunk
-from mmseg_crops.report.charts import Chart, line_chart
+from mmseg_crops.report.charts import Chart, count_chart, line_chart
 from mmseg_crops.report.page import embedded, write_page
 
 #: The kinds of error, in the order of their codes from 1.
 ERRORS = {"missed": (255, 40, 200), "not there": (255, 190, 0), "wrong class": (0, 190, 255)}
-_CURVES = {"loss": "Training loss", "mIoU": "Validation mIoU", "lr": "Learning rate"}
+_CURVES = {
+    "loss": "Training loss",
+    "mIoU": "Validation mIoU",
+    "F1": "Validation F1 of plants",
+    "MAE": "Validation count error",
+    "lr": "Learning rate",
+}
 _MOST_POINTS = 300
 _MOST_PHOTOS = 24
 _SIDE = 720
@@ -45,7 +51,7 @@ def write_evaluation_report(
     """Write the page.
 
     ``metrics`` is what ``scoring.confusion.summarise`` returns. Each of ``curves`` has ``step``,
-    ``minutes`` and any of ``loss``, ``lr`` and ``mIoU``. ``facts`` are shown as they are.
+    ``minutes`` and any of ``loss``, ``lr``, ``mIoU``, ``F1`` and ``MAE``. ``facts`` are shown as they are.
     """
     matrix = np.array(metrics["confusion"], np.int64)
     true = matrix.sum(1)
@@ -60,6 +66,11 @@ def write_evaluation_report(
         metrics=metrics,
         facts=facts or {},
         charts=[chart for key in _CURVES if (chart := _curve(curves, key))],
+        counts=(counts := metrics.get("counts", {})),
+        count_charts=[
+            count_chart(name, entry["true"], entry["counted"], metrics.get("photos", ()))
+            for name, entry in counts.items()
+        ],
         minutes=max((point.get("minutes") or 0 for point in curves), default=0),
         cover=(true / true.sum().clip(1)).tolist(),
         confusion=(matrix / np.where(true, true, np.nan)[:, None]).tolist(),
@@ -90,4 +101,4 @@ def _curve(curves: Sequence[Mapping[str, Any]], key: str) -> Chart | None:
         return None
     parts = np.array_split(points, min(len(points), _MOST_POINTS))
     means = [(float(part[:, 0].mean()), float(part[:, 1].mean()), math.nan) for part in parts]
-    return line_chart(_CURVES[key], "step", {"": means}, from_zero=key != "mIoU")
+    return line_chart(_CURVES[key], "step", {"": means}, from_zero=key not in ("mIoU", "F1"))

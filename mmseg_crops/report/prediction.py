@@ -37,6 +37,8 @@ def write_prediction_report(
     length, square, unit = ("cm", "cm2", "cm²") if in_cm else ("px", "px", "px")
     areas, heads = (_known(tables.sizes[name]) for name in (f"area_{square}", f"head_diameter_{length}"))
     drawn = [("Plant area", unit, areas), ("Head diameter", length, heads)]
+    if not tables.classes.masked:
+        drawn.append(("Width", length, _known(tables.sizes[f"width_{length}"])))
 
     pictured = [row for row in images if row["image"] in tables.overlays]
     rated = sorted(
@@ -102,7 +104,8 @@ def _totals(
             if counted
             else ("–", "no count: closed rows")
         ]
-    totals.append((percent(_mean(images, "plant_cover")), "plant cover"))
+    if not math.isnan(cover := _mean(images, "plant_cover")):
+        totals.append((percent(cover), "plant cover"))
     if len(areas):
         totals.append((f"{figure(np.median(areas))} {unit}", "median plant area"))
     if ground := sum(row["area_m2"] for row in scaled if not row["uncountable"]):

@@ -1,1 +1,1 @@
-"""The confusion matrix and every figure derived from it."""
+"""Scores of masks and of counts, and their intervals."""

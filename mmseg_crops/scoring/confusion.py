@@ -7,6 +7,7 @@ import numpy as np
 
 from mmseg_crops.imaging.masks import IGNORE
 from mmseg_crops.imaging.runs import count_together
+from mmseg_crops.scoring.counts import counts_as_text
 
 
 def count_confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -71,4 +72,9 @@ def as_text(metrics: dict[str, Any]) -> str:
     rows += [[name, *map(cell, scores.values())] for name, scores in metrics["classes"].items()]
     lines = [row[0].ljust(width) + "".join(text.rjust(11) for text in row[1:]) for row in rows]
     photos = f"{metrics['images']} {metrics['split']} photos"
-    return "\n".join([*lines, f"mIoU {cell(metrics['mIoU'])}, mPA {cell(metrics['mPA'])} on {photos}"])
+    counts = counts_as_text(metrics["counts"]) if metrics.get("counts") else []
+    if counts and metrics["mIoU"] is None:
+        return "\n".join([*counts, f"on {photos}"])
+    return "\n".join(
+        [*lines, *counts, f"mIoU {cell(metrics['mIoU'])}, mPA {cell(metrics['mPA'])} on {photos}"]
+    )

@@ -3,10 +3,14 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mmseg_crops.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from mmseg_crops.plants.classes import PlantClasses
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,21 @@ class MeasureOptions:
                 raise UsageError(
                     "--name-pattern needs named groups, such as '(?P<plot>[^_/]+)_(?P<date>\\d{8})'."
                 )
+
+    def classes_among(
+        self, names: Sequence[str], counted: tuple[int, ...], unmasked: tuple[int, ...]
+    ) -> PlantClasses:
+        """Choose the plant's classes. Refuse flags that need masks of a class that has only centres."""
+        from mmseg_crops.plants.classes import PlantClasses, class_id  # --help must not wait for OpenCV
+
+        classes = PlantClasses.choose(names, self.plant_classes, self.head_class, counted, unmasked)
+        if self.spray_map and class_id(names, self.spray_map, "--spray-map") in unmasked:
+            raise UsageError(f"--spray-map {self.spray_map}: that class has no masks. Train on its outlines.")
+        if not classes.masked and (self.plant_size or not self.split):
+            raise UsageError(
+                "--plant-size and --no-split are for masks, and there are only centres. Leave them out."
+            )
+        return classes if self.split else replace(classes, counted=())
 
     @property
     def needs_map(self) -> bool:

@@ -17,6 +17,7 @@ def size_traits(classes: PlantClasses) -> list[str]:
     parts = [f"_{classes.names[i]}" for i in classes.plant] if len(classes.plant) > 1 else []
     traits = [f"area_{unit}{part}" for part in ("", *parts) for unit in ("px", "cm2")]
     lengths = ["longest_diameter"] if classes.head is None else ["longest_diameter", "head_diameter"]
+    lengths += ["width", "height"] * bool(classes.unmasked)
     traits += [f"{name}_{unit}" for name in lengths for unit in ("px", "cm")]
     traits += [] if classes.head is None else ["head_leaf_ratio"]
     return traits + [name for trait in TRAITS for name in trait.AVERAGED]
@@ -28,10 +29,14 @@ def whole(plants: Mapping[str, np.ndarray]) -> np.ndarray:
 
 
 def covers(classes: PlantClasses, pixels: Sequence[float] | np.ndarray) -> dict[str, float]:
-    """Return each class's share of the pixels that hold data."""
+    """Return each class's share of the pixels that hold data. A class without masks has none."""
     total = float(np.sum(pixels)) or nan
-    shares = {f"cover_{name}": count / total for name, count in zip(classes.names, pixels, strict=True)}
-    return {"plant_cover": sum(pixels[i] for i in classes.plant) / total} | shares
+    unknown = classes.unmasked if classes.masked else (0, *classes.unmasked)
+    shares = {
+        f"cover_{name}": nan if index in unknown else count / total
+        for index, (name, count) in enumerate(zip(classes.names, pixels, strict=True))
+    }
+    return {"plant_cover": nan if 0 in unknown else sum(pixels[i] for i in classes.plant) / total} | shares
 
 
 @dataclass
@@ -84,7 +89,8 @@ class Plot:
             total, plants = self.sums.get(trait, (0, 0))
             row[f"mean_{trait}"] = total / plants if plants else nan
         for unit, area in (("px", self.total_px), ("cm2", self.total_cm2)):
-            row[f"total_area_{unit}"] = area if self.images else nan
+            area = area if self.images and self.classes.masked else nan
+            row[f"total_area_{unit}"] = area
             row[f"total_area_{unit}_per_image"] = area / (self.images or nan)
         return row
 

@@ -1,6 +1,6 @@
 """Merge the images' records into the tables and maps, holding one record at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,17 +9,18 @@ import numpy as np
 
 from mmseg_crops.core.console import listed, log
 from mmseg_crops.core.output_folder import OutputFolder
-from mmseg_crops.core.spreadsheet import table_writer, write_table
+from mmseg_crops.core.spreadsheet import line_writer, write_table
 from mmseg_crops.plants.classes import PlantClasses
 from mmseg_crops.plants.columns import plant_columns
 from mmseg_crops.trials.design import Design, Labels, natural
 from mmseg_crops.trials.measurement import Measurement
+from mmseg_crops.trials.plant_lines import PlantLines
 from mmseg_crops.trials.plots import Plot, covers, summarise, whole
 from mmseg_crops.trials.result_files import MAPS, TABLES
 from mmseg_crops.trials.spellings import fold
 
 #: The columns of whole plants that a report draws.
-_DRAWN = ("area_px", "area_cm2", "head_diameter_px", "head_diameter_cm")
+_DRAWN = ("area_px", "area_cm2", "head_diameter_px", "head_diameter_cm", "width_px", "width_cm")
 _BATCH = 5000
 
 
@@ -46,14 +47,14 @@ def write_tables(
     spray: str | None,
 ) -> Tables:
     """Write every table and map that the records have data for, and remove those that they have not."""
-    out, numbers = folder.root, plant_columns(classes)
+    out, numbers = folder.root, [name for name in plant_columns(classes) if name != "class"]
     named = list(dict.fromkeys([*design.mapped, *design.columns]))
     tables = Tables(classes, [*design.factors, *design.groups], files=list(TABLES[:2]))
     plots: dict[tuple[str, ...], Plot] = {}
     with ExitStack() as stack:
         maps: dict[str, Any] = {}
 
-        def add_features(name: str, features: Iterable[tuple[str, Mapping[str, Any]]]) -> None:
+        def add_features(name: str, features: Iterable[tuple[str, Mapping[str, Any] | str]]) -> None:
             from mmseg_crops.geo.ground import feature_writer  # GDAL takes long to load, and photos need none
 
             if name not in maps:
@@ -61,9 +62,10 @@ def write_tables(
                 maps[name] = stack.enter_context(feature_writer(draft))
             maps[name](features)
 
-        columns = ["image", *numbers, "longitude", "latitude", *named]
+        texts = ["class"] * bool(classes.centred) + named
+        columns = ["image", *numbers, "longitude", "latitude", *texts]
         draft = stack.enter_context(folder.writing(out / "plants.csv"))
-        add_plants = stack.enter_context(table_writer(draft, columns))
+        add_plants = stack.enter_context(line_writer(draft, columns))
         for measured in measurements:
             labels = design.labels(measured.name, measured.facts.get("capture_time"))
             labels = {name: labels[name] for name in (*named, "date") if labels.get(name)}
@@ -73,12 +75,19 @@ def write_tables(
             for name, found in tables.sizes.items():
                 found.append(measured.plants[name][whole(measured.plants)].astype(np.float32))
             by_plant = _add_to_plots(measured, labels, design, classes, plots)
-            for rows in _plant_rows(
-                measured, numbers, [[own.get(name) for name in named] for own in by_plant]
-            ):
-                add_plants(rows)
+            tails = (
+                [tuple(own.get(name) for name in named) for own in by_plant]
+                if named
+                else [()] * len(by_plant)
+            )
+            if classes.centred:
+                kinds = measured.plants["class"].astype(int).tolist()
+                tails = [(classes.names[kind], *tail) for kind, tail in zip(kinds, tails, strict=True)]
+            for start in range(0, max(1, len(tails)), _BATCH):
+                lines = PlantLines(measured, numbers, tails, slice(start, start + _BATCH))
+                add_plants(lines.csv())
                 if "longitude" in measured.plants:
-                    add_features("plants.geojson", (_point(columns, row) for row in rows))
+                    add_features("plants.geojson", lines.features(texts))
             if spray and "spray_share" in measured.facts:
                 source = {"image": measured.name, "class": spray}
                 add_features(
@@ -117,9 +126,8 @@ def _image_row(measured: Measurement, labels: Labels, classes: PlantClasses) -> 
     area_m2 = sum(measured.pixels) * measured.pixel_m2
     row = {"image": measured.name, "plant_count": count} | covers(classes, measured.pixels)
     for unit in ("px", "cm2"):
-        row[f"median_plant_area_{unit}"] = (
-            float(np.median(plants[f"area_{unit}"][kept])) if kept.any() else None
-        )
+        areas = plants[f"area_{unit}"][kept & (plants[f"area_{unit}"] > 0)]
+        row[f"median_plant_area_{unit}"] = float(np.median(areas)) if len(areas) else None
     row |= {"area_m2": area_m2, "plants_per_m2": count / area_m2 if count is not None and area_m2 else None}
     row |= {"uncountable": int(count is None), "single_plants": int(single.sum())}
     row |= {"split_plants": int(plants["split"].sum()), "border_plants": int((single & ~kept).sum())}
@@ -163,28 +171,3 @@ def _add_to_plots(
         for plant in mapped.plants:
             by_plant[plant] = own
     return by_plant
-
-
-def _plant_rows(
-    measured: Measurement, numbers: list[str], labels: list[list[str | None]]
-) -> Iterator[list[list[Any]]]:
-    """Yield the lines of ``plants.csv`` in batches."""
-    for start in range(0, max(1, len(labels)), _BATCH):
-        part = slice(start, start + _BATCH)
-        values = np.column_stack([measured.plants[name][part] for name in numbers]).tolist()
-        places: list[list[str | None]] = [[None, None]] * len(values)
-        if "longitude" in measured.plants:
-            degrees = zip(measured.plants["longitude"][part], measured.plants["latitude"][part], strict=True)
-            places = [[f"{longitude:.9f}", f"{latitude:.9f}"] for longitude, latitude in degrees]
-        yield [[measured.name, *a, *b, *c] for a, b, c in zip(values, places, labels[part], strict=True)]
-
-
-def _point(columns: list[str], row: list[Any]) -> tuple[str, dict[str, Any]]:
-    properties = {
-        name: (int(value) if value.is_integer() else round(value, 5)) if isinstance(value, float) else value
-        for name, value in zip(columns, row, strict=True)
-    }
-    return (
-        f'{{"type":"Point","coordinates":[{properties.pop("longitude")},{properties.pop("latitude")}]}}',
-        properties,
-    )

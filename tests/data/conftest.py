@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from mmseg_crops.data.dataset import SPLITS, DataSet
+from mmseg_crops.imaging.centres import read_centres
 
 
 class Folder:
@@ -82,6 +83,13 @@ class Folder:
     @property
     def splits(self):
         return {s.photo.stem: split for split in SPLITS for s in DataSet.open(self.data).samples(split)}
+
+    def centres(self, stem):
+        return read_centres(self.data / "ann_dir" / self.splits[stem] / f"{stem}.png")
+
+    def plants(self, stem):
+        """Class, x, y, width and height of each, left to right, with 0 for no size."""
+        return np.array(sorted(np.nan_to_num(self.centres(stem).plants).tolist(), key=lambda row: row[1]))
 
     def result(self, stem):
         with Image.open(self.data / "ann_dir" / self.splits[stem] / f"{stem}.png") as image:

@@ -47,7 +47,7 @@ def test_a_cvat_export_finds_its_photos(folder, subsets):
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [
-        ({"segmentation": [], "bbox": [1, 1, 5, 5]}, "no outline"),
+        ({"segmentation": []}, "no outline, box or keypoint"),
         ({"segmentation": {"size": [48, 64], "counts": [5, 10**6]}}, "do not add up"),
         ({"segmentation": {"size": [64, 48], "counts": [3072]}}, "another size"),
         ({"category_id": 99}, "unknown category"),
@@ -90,7 +90,7 @@ def test_yolo_class_0_is_no_background(folder, name, text, flags):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("0 .5 .5 .1 .1", "is a box"),
+        ("0 .5 .5 .1 .1\n0 .1 .1 .5 .1 .5 .5", "--count class_0"),
         ("0 1 1 30 1 30 30", "in pixels"),
         ("0 .1 .1 .5 .1 .5 .5 .9", "odd count"),
     ],

@@ -36,7 +36,7 @@ CORNERS = [[10, 10], [20, 10], [20, 20], [10, 20]]
 )
 def test_a_square_of_ten_covers_121_pixels(folder, shape):
     folder.labelme("a", {"label": "leaf"} | shape, flags=None, unknown=1)
-    folder.prepare()
+    folder.prepare("--count", "none")
     assert np.array_equal(folder.result("a"), square())
 
 

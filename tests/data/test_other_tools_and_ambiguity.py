@@ -56,22 +56,6 @@ def test_named_classes_are_never_taken_for_leaves(folder):
     assert np.array_equal(folder.result("a"), folder.ids(1, 2, 3, 4, 5))
 
 
-@pytest.mark.parametrize(
-    ("line", "description"),
-    [
-        ("0 0.6 0.6 0.2 0.2 0.6 0.6 2 0.68 0.6 2", "kpt_shape: [2, 3]\nnames: [seedling]"),
-        ("0 0.6 0.6 0.2 0.2 0.6 0.6 2 0.68 0.6 1", "names: [seedling]"),
-        ("0 0.6 0.6 0.2 0.2 0.6 0.6 2", "names: [seedling]"),
-        ("0 0.6 0.6 0.2 0.2 0.6 0.6 0.68 0.6", "names: [seedling]"),
-    ],
-)
-def test_yolo_keypoints_are_never_filled(folder, line, description):
-    folder.photo("images/a.jpg")
-    folder.path("labels/a.txt").write_text(line)
-    folder.path("data.yaml").write_text(description)
-    assert "boxes and keypoints" in folder.prepare(code=1) and not folder.data.exists()
-
-
 def test_isat_paints_by_layer_and_its_list_names_its_masks(folder, new_folder):
     def square(category, layer, side):
         return dict(category=category, layer=layer, segmentation=[[0, 0], [side, 0], [side, side], [0, side]])

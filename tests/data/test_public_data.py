@@ -68,5 +68,7 @@ def test_plots_that_share_their_ground_are_one_scene_but_only_a_copy_is_an_error
             image.transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(
                 tmp_path / f"data/{folder}/val/copy.{suffix}"
             )
+    labels = tmp_path / "data/ann_dir"
+    shutil.copy(labels / "train/500055.centres.json", labels / "val/copy.centres.json")
     checked = cli("check", tmp_path / "data")
     assert checked.code == 1 and "train/500055.jpg and val/copy.jpg" in checked.text

@@ -8,6 +8,7 @@ from mmseg_crops.core.errors import UsageError
 from mmseg_crops.inference import predictor as predictor_module
 from mmseg_crops.inference import views
 from mmseg_crops.inference.confidence import Confidence
+from mmseg_crops.inference.decoding import Decoder
 from mmseg_crops.inference.predictor import Predictor
 from mmseg_crops.inference.resample import best_class
 from mmseg_crops.inference.tiler import spans
@@ -91,7 +92,8 @@ def test_strips_and_windows_leave_no_seam(toy, monkeypatch, scale):
     monkeypatch.setattr(predictor_module, "_STRIP_LOGITS", 1)
     monkeypatch.setattr(views, "_ENLARGED_WHOLE", 1)
     working = round(100 * scale), round(2100 * scale)
-    assert len({left for _, left, _ in predictor.stream(ArrayView(rgb), working, Confidence())}) > 2
+    decoder = Decoder(predictor.card, rgb.shape[:2], working)
+    assert len({left for _, left, _ in predictor.stream(ArrayView(rgb), working, decoder)}) > 2
     assert (predictor.predict(rgb, scale) == whole).mean() > 0.995
 
 

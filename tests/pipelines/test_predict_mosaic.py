@@ -16,7 +16,7 @@ from mmseg_crops.core.errors import DataError
 from mmseg_crops.imaging.masks import read_mask
 from mmseg_crops.imaging.rasters import Raster
 from mmseg_crops.imaging.video import Video, write_video
-from mmseg_crops.inference.confidence import Confidence
+from mmseg_crops.inference.decoding import Decoder
 from mmseg_crops.inference.predictor import Predictor
 
 UTM = {"crs": "EPSG:32614", "transform": from_origin(500_000, 4_000_000, 0.01, 0.01)}
@@ -98,7 +98,8 @@ def test_non_square_pixels_reach_the_network_square(toy, tmp_path):
     predictor = Predictor(toy.Backend(), toy.card(mm_per_px=10.0))
     with Raster(path) as raster:
         working = predictor.choose(raster, None, raster.pixel_mm, mosaic=True).working
-        mask = np.concatenate([ids for _, _, ids in predictor.stream(raster, working, Confidence())])
+        decoder = Decoder(predictor.card, raster.shape, working)
+        mask = np.concatenate([ids for _, _, ids in predictor.stream(raster, working, decoder)])
     assert working == (256, 192)
     assert (mask == truth).mean() > 0.98
 

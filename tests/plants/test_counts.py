@@ -81,18 +81,9 @@ def test_plants_in_a_tray_that_nearly_touch_stay_apart(plants_of, draw):
     assert plants_of(mask).count == 24
 
 
-@ZOOMS
-@pytest.mark.parametrize("kind", ["disc", "rosette"])
-def test_touching_plants_are_two_and_flagged(plants_of, draw, zoom, kind):
-    mask = blank(zoom=zoom)
-    for x in (145, 253):
-        getattr(draw, kind)(mask, x * zoom, 150 * zoom, (60 if kind == "disc" else 72) * zoom)
-    assert cv2.connectedComponents(mask)[0] == 2
-    table = plants_of(mask).table
-    assert table["split"].tolist() == [1, 1]
-    assert table["area_px"].sum() == mask.sum()
-    assert sorted(table["x"]) == pytest.approx([145 * zoom, 253 * zoom], abs=5 * zoom)
-    assert plants_of(mask, split=False).count == 1
+def test_touching_plants_without_heads_or_centres_are_one_component(plants_of, draw):
+    plants = plants_of(draw.disc(draw.disc(blank(), 145, 150, 60), 253, 150, 60))
+    assert (plants.count, plants.method, plants.table["split"].tolist()) == (1, "components", [0])
 
 
 @ZOOMS
@@ -124,7 +115,8 @@ def test_heads_count_a_closed_row(plants_of, draw):
     for x in range(100, 900, 140):
         draw.disc(mask, x, 100, 22, 2)
     mask[:, 238:243] = np.minimum(mask[:, 238:243], 1)  # a leaf lies across one head
-    table = plants_of(mask, KALE).table
+    table = (plants := plants_of(mask, KALE)).table
+    assert (plants.method, plants_of(mask, KALE, split=False).method) == ("heads", "components")
     assert sorted(table["x"]) == pytest.approx(list(range(100, 900, 140)), abs=3)
     assert table["area_px"] == pytest.approx([14000] * 6, rel=0.03)
     assert table["area_px"].sum() == np.count_nonzero(mask)
@@ -149,13 +141,6 @@ def test_a_closed_row_has_no_count(plants_of, draw, kind):
     assert (plants.count, plants.table["uncountable"].tolist(), plants.pixels[1]) == (None, [1], mask.sum())
 
 
-def test_a_string_of_plants_that_only_touch_is_counted(plants_of, draw):
-    mask = blank(200, 900)
-    for index in range(10):
-        draw.disc(mask, 80 + 77 * index, 100, 40)
-    assert plants_of(mask).count == 10
-
-
 def test_grains_lying_anyhow_are_no_rows(plants_of):
     mask = blank(600, 800)
     for index, (y, x) in enumerate(np.ndindex(4, 5)):
@@ -169,10 +154,9 @@ def test_the_border_and_no_data_both_cut_plants(plants_of):
     assert plants_of(mask).table["touches_border"].tolist() == [1, 0, 1]
 
 
-def test_plant_size_settles_what_shape_cannot(plants_of, draw):
-    mask = draw.disc(draw.disc(blank(), 145, 150, 60), 253, 150, 60)
-    assert plants_of(mask, plant_size=170).count == 1
-    assert plants_of(mask, plant_size=120).count == 2
+def test_plant_size_tells_a_small_plant_from_a_speck(plants_of, draw):
+    mask = draw.disc(draw.disc(blank(), 120, 150, 90), 330, 150, 8)
+    assert (plants_of(mask).count, plants_of(mask, plant_size=30).count) == (1, 2)
 
 
 @pytest.mark.parametrize("tile", [(64, 64), (97, 211), (31, 1000)])
@@ -208,14 +192,12 @@ def test_typical_diameter(draw):
     assert typical_diameter([blank()], KALE) is None
 
 
-def test_real_seedlings_alone_and_in_fields(plants_of, public_data, repo, monkeypatch):
+def test_a_real_seedling_is_one_plant(plants_of, public_data, repo, monkeypatch):
     monkeypatch.syspath_prepend(repo / "benchmarks")
-    from fields import field, real_plants
+    from fields import real_plants
 
     real = real_plants(public_data / "cwf788" / "val" / "masks")
     assert np.mean([plants_of(np.pad(plant, 80).astype(np.uint8)).count == 1 for plant in real]) >= 0.97
-    rng = np.random.default_rng(0)
-    assert sum(plants_of(field(real, rng, 60)).count for _ in range(3)) == pytest.approx(180, rel=0.05)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -1,14 +1,19 @@
 """What every format gives ``prepare``."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from mmseg_crops.data.formats.source_folder import SourceFolder
 from mmseg_crops.data.options import Options
+from mmseg_crops.data.shapes.painter import Painter
+from mmseg_crops.data.shapes.regions import Region
+from mmseg_crops.imaging.centres import Centres, as_plants
+from mmseg_crops.imaging.masks import IGNORE
 from mmseg_crops.imaging.photos import Shape
 
 
@@ -26,6 +31,25 @@ class Annotation:
     embedded: Callable[[], bytes] | None = None
     split: str | None = None
     model_labelled: bool = False
+    #: Returns the table of plants on such a canvas, as ``imaging.centres`` describes it.
+    plants: Callable[[Shape], np.ndarray] = lambda _: as_plants()
+
+    @classmethod
+    def of(cls, painter: Painter, file: Path, photo: Path, regions: Sequence[Region], **more: Any) -> Self:
+        """Return the annotation that some shapes make."""
+        draw, plants = (partial(job, file, regions) for job in (painter.paint, painter.plants))
+        return cls(file, photo, draw, plants=plants, **more)
+
+    def with_centres(self, centres: Centres | None) -> Self:
+        """Add the centres that lie beside one of our own masks."""
+        if centres is None:
+            return self
+
+        def draw(shape: Shape) -> np.ndarray:
+            mask = self.draw(shape)
+            return mask * (mask != IGNORE) if centres.lacks_outlines else mask
+
+        return replace(self, draw=draw, plants=lambda _: centres.plants)
 
 
 @dataclass
@@ -38,6 +62,16 @@ class Reading:
     problems: list[str] = field(default_factory=list)
     #: Images that are not unlabelled photos: masks, previews, and the photos of broken annotations.
     accounted: set[Path] = field(default_factory=set)
+    #: The ids of the classes whose plants are listed, and those of them that have no masks.
+    counted: tuple[int, ...] = ()
+    unmasked: tuple[int, ...] = ()
+
+    @classmethod
+    def of(
+        cls, painter: Painter, annotations: list[Annotation], problems: list[str], accounted: set[Path]
+    ) -> Self:
+        """Return the reading of a format of shapes."""
+        return cls(painter.classes.names, annotations, problems, accounted, painter.counted, painter.unmasked)
 
 
 class Format(Protocol):

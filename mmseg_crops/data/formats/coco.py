@@ -1,4 +1,4 @@
-"""COCO JSON with polygons or run lengths, as Roboflow, CVAT and Label Studio export it."""
+"""COCO JSON with polygons, run lengths, boxes or keypoints, as Roboflow, CVAT and Label Studio export it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,16 +6,19 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from mmseg_crops.core.console import log
 from mmseg_crops.core.errors import DataError
 from mmseg_crops.core.folders import name_key
 from mmseg_crops.core.text import read_json, read_text
 from mmseg_crops.data.formats.annotation import Annotation, Reading
-from mmseg_crops.data.formats.fields import as_label, as_points, as_side
-from mmseg_crops.data.formats.regions import Painter, Region
-from mmseg_crops.data.formats.run_lengths import parse_runs, polygon_patch, run_patch
 from mmseg_crops.data.formats.source_folder import PhotoIndex, SourceFolder, split_named
 from mmseg_crops.data.options import Options
+from mmseg_crops.data.shapes.fields import as_label, as_points, as_side
+from mmseg_crops.data.shapes.painter import Painter
+from mmseg_crops.data.shapes.regions import Region
+from mmseg_crops.data.shapes.run_lengths import parse_runs, polygon_patch, run_patch
 from mmseg_crops.imaging.photos import Shape
 
 TITLE = "COCO JSON"
@@ -64,19 +67,19 @@ def read(source: SourceFolder, options: Options, earlier: Sequence[str]) -> Read
             except DataError as error:
                 problems.append(str(error))
             image.entries = []
-    found = {region.label: str(image.file) for image, _ in usable for region in image.regions}
-    painter = Painter(found, listed, options, earlier)
+    painter = Painter(((image.file, image.regions) for image, _ in usable), listed, options, earlier)
     annotations = [
-        Annotation(
+        Annotation.of(
+            painter,
             image.file,
             photo,
-            partial(painter.paint, image.file, image.regions),
-            image.shape,
+            image.regions,
+            shape=image.shape,
             split=split_named(image.file.stem) or source.split_of(image.file, photo),
         )
         for image, photo in usable
     ]
-    return Reading(painter.classes.names, annotations, problems, accounted)
+    return Reading.of(painter, annotations, problems, accounted)
 
 
 def _parse(path: Path, content: Any) -> tuple[list[_Image], dict[str, str]]:
@@ -137,17 +140,29 @@ def _region(image: _Image, entry: dict[str, Any], categories: dict[str, str]) ->
     label, outline = categories.get(_id(entry.get("category_id"))), entry.get("segmentation")
     if label is None:
         raise DataError(f"{where} has an unknown category. Export the file again.")
+    region = partial(Region, label, name, points=_first_keypoint(entry.get("keypoints"), where))
     if isinstance(outline, dict):
         size = outline.get("size")
         if image.shape and size is not None and size != list(image.shape):
             raise DataError(f"{where} has another size than its image. Export the file again.")
-        return Region(label, name, partial(run_patch, parse_runs(outline.get("counts"), where), where))
-    if not outline or not isinstance(outline, list):
-        raise DataError(
-            f"{where} has no outline, at most a box. Outline it, and export as COCO segmentation."
-        )
+        return region(partial(run_patch, parse_runs(outline.get("counts"), where), where))
+    if not isinstance(outline, list) or not any(outline):
+        box = as_points(entry.get("bbox") or [], where)
+        corners = np.cumsum(box, 0) - 0.5 if len(box) == 2 and box[1].all() else None
+        if corners is None and region.keywords["points"] is None:
+            raise DataError(f"{where} has no outline, box or keypoint. Draw it again, or delete it.")
+        return region(is_outline=False, box=corners)
     polygons = [as_points(part, where) for part in (outline if isinstance(outline[0], list) else [outline])]
     if min(map(len, polygons)) < 3:
         log.warning(f"{where} ({label}): a polygon with under 3 points is skipped.")
     polygons = [points for points in polygons if len(points) >= 3]
-    return Region(label, name, partial(polygon_patch, polygons, where)) if polygons else None
+    return region(partial(polygon_patch, polygons, where)) if polygons else None
+
+
+def _first_keypoint(keypoints: Any, where: str) -> np.ndarray | None:
+    """Keypoints are x, y and a flag, which is 0 for one that was not placed."""
+    if not keypoints:
+        return None
+    if not isinstance(keypoints, list) or len(keypoints) % 3:
+        raise DataError(f"{where}: its keypoints are not x, y and visibility. Export the file again.")
+    return as_points(keypoints[:2], where) if keypoints[2] else None

@@ -9,11 +9,12 @@ from mmseg_crops.core.folders import name_key
 from mmseg_crops.core.parallel import map_files
 from mmseg_crops.core.text import read_json
 from mmseg_crops.data.formats.annotation import Annotation, Reading
-from mmseg_crops.data.formats.fields import as_side
-from mmseg_crops.data.formats.labelme_shapes import parse_shape
-from mmseg_crops.data.formats.regions import Painter, Region
 from mmseg_crops.data.formats.source_folder import PhotoIndex, SourceFolder
 from mmseg_crops.data.options import Options
+from mmseg_crops.data.shapes.fields import as_side
+from mmseg_crops.data.shapes.labelme_shapes import parse_shape
+from mmseg_crops.data.shapes.painter import Painter
+from mmseg_crops.data.shapes.regions import Region
 from mmseg_crops.imaging.photos import Shape
 
 TITLE = "ISAT JSON"
@@ -34,16 +35,13 @@ def read(source: SourceFolder, options: Options, earlier: Sequence[str]) -> Read
             broken.add(name_key(path.stem))
         elif file:
             files[path] = file
-    found = {region.label: str(path) for path in reversed(files) for region in files[path][2]}
-    painter = Painter(found, (), options, earlier)
+    painter = Painter(((path, file[2]) for path, file in files.items()), (), options, earlier)
     annotations = [
-        Annotation(
-            path, photo, partial(painter.paint, path, regions), shape, split=source.split_of(photo, path)
-        )
+        Annotation.of(painter, path, photo, regions, shape=shape, split=source.split_of(photo, path))
         for path, (photo, shape, regions) in files.items()
     ]
     accounted = {photo for photo in source.photos if name_key(photo.stem) in broken}
-    return Reading(painter.classes.names, annotations, problems, accounted)
+    return Reading.of(painter, annotations, problems, accounted)
 
 
 def _read(
@@ -68,5 +66,6 @@ def _read(
         layers = sorted(enumerate(objects, 1), key=lambda entry: float(entry[1].get("layer", entry[0])))
     except (TypeError, ValueError) as error:
         raise DataError(f"{path}: a layer is no number. Save the file again in ISAT.") from error
-    shapes = ((n, {"label": own.get("category"), "points": own.get("segmentation")}) for n, own in layers)
+    keys = {"label": "category", "points": "segmentation", "group_id": "group"}
+    shapes = ((n, {key: own.get(theirs) for key, theirs in keys.items()}) for n, own in layers)
     return photo, shape, [region for n, outline in shapes if (region := parse_shape(path, n, outline))]

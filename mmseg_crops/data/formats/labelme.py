@@ -13,11 +13,12 @@ from mmseg_crops.core.folders import name_key
 from mmseg_crops.core.parallel import map_files
 from mmseg_crops.core.text import read_json, read_lines
 from mmseg_crops.data.formats.annotation import Annotation, Reading
-from mmseg_crops.data.formats.fields import as_side
-from mmseg_crops.data.formats.labelme_shapes import decode_base64, parse_shape
-from mmseg_crops.data.formats.regions import Painter, Region
 from mmseg_crops.data.formats.source_folder import PhotoIndex, SourceFolder
 from mmseg_crops.data.options import Options
+from mmseg_crops.data.shapes.fields import as_side
+from mmseg_crops.data.shapes.labelme_shapes import decode_base64, parse_shapes
+from mmseg_crops.data.shapes.painter import Painter
+from mmseg_crops.data.shapes.regions import Region
 from mmseg_crops.imaging.photos import Shape, open_image, orientation, read_header, upright, upright_shape
 
 TITLE = "LabelMe JSON"
@@ -51,24 +52,25 @@ def read(source: SourceFolder, options: Options, earlier: Sequence[str]) -> Read
         elif file:
             files[path] = file
             stems |= {name_key(path.stem)} if file.embedded else set()
-    found = {region.label: str(path) for path in reversed(files) for region in files[path].regions}
     lists = source.named("labels.txt", "classes.txt")
-    painter = Painter(found, read_lines(lists[0], options.encoding) if lists else (), options, earlier)
+    listed = read_lines(lists[0], options.encoding) if lists else ()
+    painter = Painter(((path, file.regions) for path, file in files.items()), listed, options, earlier)
     annotations = [
-        Annotation(
+        Annotation.of(
+            painter,
             path,
             file.photo,
-            partial(painter.paint, path, file.regions),
-            file.shape,
-            partial(_embedded, path, options) if file.embedded else None,
-            source.split_of(file.photo, path),
-            file.model_labelled,
+            file.regions,
+            shape=file.shape,
+            embedded=partial(_embedded, path, options) if file.embedded else None,
+            split=source.split_of(file.photo, path),
+            model_labelled=file.model_labelled,
         )
         for path, file in files.items()
     ]
     exports = {path.parent for path in source.named("label_viz.png")}
     accounted = {photo for photo in source.photos if name_key(photo.stem) in stems or photo.parent in exports}
-    return Reading(painter.classes.names, annotations, problems, accounted)
+    return Reading.of(painter, annotations, problems, accounted)
 
 
 def _read(index: PhotoIndex, options: Options, path: Path) -> _File | None:
@@ -79,10 +81,7 @@ def _read(index: PhotoIndex, options: Options, path: Path) -> _File | None:
                 f"{path}: named like a photo, but not a LabelMe file. Save it again, or move it away."
             )
         return None
-    shapes, flags = content.get("shapes"), content.get("flags")
-    if not isinstance(shapes, list):
-        raise DataError(f'{path}: "shapes" is not a list. Save the file again in LabelMe.')
-    regions = [region for n, shape in enumerate(shapes, 1) if (region := parse_shape(path, n, shape))]
+    regions, flags = parse_shapes(path, content.get("shapes")), content.get("flags")
     height, width = content.get("imageHeight"), content.get("imageWidth")
     shape = (as_side(height, str(path)), as_side(width, str(path))) if height and width else None
 

@@ -13,6 +13,7 @@ from mmseg_crops.data.formats.annotation import Annotation, Reading
 from mmseg_crops.data.formats.source_folder import PhotoIndex, SourceFolder, is_mask_folder
 from mmseg_crops.data.masks.reading import mask_stem, read_masks
 from mmseg_crops.data.options import Options
+from mmseg_crops.imaging.centres import counted_in
 from mmseg_crops.imaging.photos import Shape, photo_shape
 
 TITLE = "mask images"
@@ -25,27 +26,28 @@ def recognises(source: SourceFolder) -> bool:
 
 def read(source: SourceFolder, options: Options, earlier: Sequence[str]) -> Reading:
     """Pair each mask with its photo, by name."""
+    return read_pairs(source, *photos_and_masks(source, options), options, earlier)
+
+
+def photos_and_masks(
+    source: SourceFolder, options: Options, known: Sequence[Path] = ()
+) -> tuple[SourceFolder, list[Path], Sequence[Path]]:
+    """Return the folder that holds the masks, the photos, and the masks, which may be ``known``."""
     apart = options.masks and not source.root.resolve().is_relative_to(options.masks.resolve())
     home = SourceFolder(options.masks) if options.masks and apart else source
-    masks = home.photos if apart else _masks_in(source)
+    masks = home.photos if apart else known or _masks_in(source)
     if not masks:
         raise DataError(f"{options.masks or source.root}: no masks. Point --masks at their folder.")
     others = {mask.resolve() for mask in masks} | {
         path.resolve() for path in source.named("label_viz.png", "contact_sheet.jpg")
     }
-    photos = [photo for photo in source.photos if photo.resolve() not in others]
-    return read_pairs(source, home, photos, masks, options, earlier)
+    return home, [photo for photo in source.photos if photo.resolve() not in others], masks
 
 
-def read_pairs(
-    source: SourceFolder,
-    home: SourceFolder,
-    photos: Sequence[Path],
-    masks: Sequence[Path],
-    options: Options,
-    earlier: Sequence[str],
-) -> Reading:
-    """Read ``masks``, which lie in ``home``, as the labels of ``photos``. Other images are passed over."""
+def pair_with_photos(
+    source: SourceFolder, home: SourceFolder, photos: Sequence[Path], masks: Sequence[Path]
+) -> tuple[dict[Path, Path], list[str]]:
+    """Return the photo of each mask, and the problems."""
     index = PhotoIndex(source, photos)
     pairs: dict[Path, Path] = {}
     problems, orphans = [], []
@@ -61,22 +63,35 @@ def read_pairs(
             problems.append(str(error))
     if orphans:
         log.warning(listing("Masks without a photo of their name are left out", orphans))
+    return pairs, problems
+
+
+def read_pairs(
+    source: SourceFolder,
+    home: SourceFolder,
+    photos: Sequence[Path],
+    masks: Sequence[Path],
+    options: Options,
+    earlier: Sequence[str],
+) -> Reading:
+    """Read ``masks``, which lie in ``home``, as the labels of ``photos``. Other images are passed over."""
+    pairs, problems = pair_with_photos(source, home, photos, masks)
     reading = read_masks(pairs, options.naming, encoding=options.encoding, earlier=earlier)
     problems += reading.failures.values()
+    centres = {mask: reading.centres(mask) for mask in pairs if mask not in reading.failures}
+    counted, unmasked = counted_in(centres.items())
     annotations = [
         Annotation(
             mask,
-            photo,
+            pairs[mask],
             partial(_draw, reading.read, mask),
             photo_shape(mask),
-            split=source.split_of(photo) or home.split_of(mask),
-        )
-        for mask, photo in pairs.items()
-        if mask not in reading.failures
+            split=source.split_of(pairs[mask]) or home.split_of(mask),
+        ).with_centres(own)
+        for mask, own in centres.items()
     ]
-    return Reading(
-        reading.classes, annotations, problems, set(source.photos) - set(photos) | set(pairs.values())
-    )
+    accounted = set(source.photos) - set(photos) | set(pairs.values())
+    return Reading(reading.classes, annotations, problems, accounted, counted, unmasked)
 
 
 def _draw(read_mask: Callable[[Path], np.ndarray], path: Path, _: Shape) -> np.ndarray:

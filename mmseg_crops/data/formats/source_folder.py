@@ -16,6 +16,7 @@ _SPLIT_WORDS |= {"test": "test", "testing": "test"}
 _MASK_WORDS = (
     r"masks?|labels?|annotations?|annot|ann_dir|gt|ground[ _-]?truths?|segmentations?|semantics|掩膜|标签"
 )
+INSTANCE_FOLDERS = ("plant_instances", "segmentationobject", "instances", "instance")
 _PHOTO_WORDS = r"jpegimages|images?|imgs?|img_dir|photos?|rgb|图片"
 _MASK_FOLDER = re.compile(
     rf"(?:.*[ _-]|{'|'.join(_SPLIT_WORDS)})?(?:{_MASK_WORDS})(?:[ _-].*)?"
@@ -23,6 +24,7 @@ _MASK_FOLDER = re.compile(
 )
 _ROLE = re.compile(
     rf"[ _-]?(?:{_MASK_WORDS}|{_PHOTO_WORDS})$|^(?:{_MASK_WORDS}|{_PHOTO_WORDS}|instances)[ _-]"
+    rf"|^(?:{'|'.join(INSTANCE_FOLDERS)})$"
 )
 _PHOTO_AFFIX = re.compile(r"[ _.-](?:image|img|rgb|photo|orig|original|leftimg8bit)$|^(?:image|img|rgb)[ _-]")
 

@@ -28,11 +28,14 @@ def read(source: SourceFolder, options: Options, earlier: Sequence[str]) -> Read
         p for p in source.photos if not any(name.startswith("segmentation") for name in _folders(source, p))
     ]
     reading = read_pairs(source, source, photos, _masks(source), options, earlier)
+    return with_listed_splits(reading, source, "segmentation", options)
+
+
+def with_listed_splits(reading: Reading, source: SourceFolder, task: str, options: Options) -> Reading:
+    """Apply the lists in ``ImageSets/TASK``."""
     splits: dict[str, str] = {}
     lists = [
-        path
-        for path in source.with_suffix(".txt")
-        if _folders(source, path)[-2:] == ["imagesets", "segmentation"]
+        path for path in source.with_suffix(".txt") if _folders(source, path)[-2:] == ["imagesets", task]
     ]
     # Where test.txt is a copy of val.txt, val is the one that training needs.
     for split in ("val", "test", "train"):

@@ -54,7 +54,7 @@ def _refuse_instances(
         raise DataError(
             f"{uses[free[-1]].file}: the masks hold {len(free)} values without names, which may be one for "
             f'each leaf or plant. If so, add {kept}--map "*=plant". If they are classes, name them with '
-            "--classes, or with a --map for each."
+            "--classes, or with a --map for each. To count them as plants, prepare with --instances plant."
         )
 
 

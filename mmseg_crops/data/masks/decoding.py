@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from mmseg_crops.core.errors import DataError
-from mmseg_crops.imaging.masks import Colour, carried_classes, count_values
+from mmseg_crops.imaging.masks import IGNORE, Colour, carried_classes, count_values
 from mmseg_crops.imaging.photos import deep_pixels, is_deep, open_image, orientation, upright
 
 #: A grey value or palette index, or a colour.
@@ -65,6 +65,23 @@ def decode_mask(path: Path) -> tuple[np.ndarray, MaskValues]:
             code: (r, g, b) for code in values for r, g, b in [table[3 * code : 3 * code + 3].tolist()]
         }
     return codes, MaskValues(values, counts, palette, classes, one_bit=mode == "1")
+
+
+def decode_ids(path: Path) -> np.ndarray:
+    """Return a mask of any number of instances as ``int64`` H×W, with -1 where it is void."""
+    with open_image(path) as image:
+        if image.format in ("JPEG", "MPO", "AVIF"):
+            raise DataError(f"{path}: its compression has mixed the ids. Export it as PNG.")
+        turn, indexed = orientation(image), image.mode == "P"
+        pixels = deep_pixels(path) if is_deep(image) else _pixels(image)
+    pixels = upright(_without_spare_channels(pixels), turn)
+    if pixels.ndim == 3 and pixels.dtype == np.uint8:
+        pixels = _packed(pixels) & 0xFFFFFF
+    ids = np.nan_to_num(pixels).astype(np.int64)
+    if ids.ndim == 3 or (ids != pixels).any():
+        raise DataError(f"{path}: it holds no whole number for each pixel. Save it as a 16-bit grey PNG.")
+    # Pascal VOC draws a void line around each object.
+    return np.where(ids == IGNORE, -1, ids) if indexed and not (ids == IGNORE - 1).any() else ids
 
 
 def value_name(value: MaskValue) -> str:

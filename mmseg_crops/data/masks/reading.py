@@ -18,6 +18,7 @@ from mmseg_crops.data.masks.ambiguity import name_values
 from mmseg_crops.data.masks.class_names import ClassNames, names_near
 from mmseg_crops.data.masks.decoding import MaskValue, MaskValues, as_colour, decode_mask, value_name
 from mmseg_crops.data.masks.mask_values import VOID, ValueCount, mapped
+from mmseg_crops.imaging.centres import Centres, read_centres
 from mmseg_crops.imaging.masks import IGNORE, Colour, default_palette, mask_classes
 from mmseg_crops.imaging.overlay import shrunk
 from mmseg_crops.imaging.photos import read_photo
@@ -55,6 +56,11 @@ class MaskReading:
                 raise _unnamed(path, values, code, "its own list of classes")
             table[code] = self._ids[path][code]
         return codes if all(table[code] == code for code in values.by_code) else cv2.LUT(codes, table)
+
+    def centres(self, path: Path) -> Centres | None:
+        """Return the centres beside one of the masks, if there are any."""
+        found = read_centres(path)
+        return found and found.renumbered(self._ids[path])
 
 
 def read_masks(

@@ -67,7 +67,7 @@ def split_photos(
     members = [
         Member(
             item.photo_digest,
-            frozenset(map(int, item.pixels)) - {IGNORE},
+            frozenset(map(int, item.pixels | item.plants)) - {IGNORE},
             # A pre-label that the source files under val may still be trained on, if its scene allows.
             None if item.annotation.model_labelled and number not in old else split,
             item.annotation.model_labelled,

@@ -22,7 +22,13 @@ from mmseg_crops.data.prepare.assign_splits import group_keys
 from mmseg_crops.data.prepare.existing_dataset import ExistingDataset
 from mmseg_crops.data.prepare.placing import place_in_splits
 from mmseg_crops.data.prepare.staging import StagedSample, stage_samples
-from mmseg_crops.data.prepare.updating import keep_old, refuse_losses, refuse_renumbering, shares_photos
+from mmseg_crops.data.prepare.updating import (
+    count_as_before,
+    keep_old,
+    refuse_losses,
+    refuse_renumbering,
+    shares_photos,
+)
 from mmseg_crops.data.summary import summary
 from mmseg_crops.imaging.masks import default_palette
 from mmseg_crops.imaging.photos import PHOTO_SUFFIXES, photo_shape
@@ -56,6 +62,8 @@ def prepare_into(
         options = replace(options, naming=replace(options.naming, drops_unused=True))
 
     reading = read_annotations(source, options, earlier.dataset.classes if earlier else ())
+    if earlier and options.add:
+        count_as_before(earlier, reading)
     annotations = _one_for_each_photo(reading) + _unlabelled(source, reading, options)
     group_keys(options.group_by, [str(source.relative(a.photo)) for a in annotations])
     with out.replacing(MARK) as draft:
@@ -75,7 +83,7 @@ def prepare_into(
                 refuse_losses(earlier, earlier.others_than(old.values()), reading)
         records = place_in_splits(draft, staged, sources, earlier, old, options)
         palette, scale = default_palette(len(reading.classes)), _scale(staged, earlier, options)
-        dataset = DataSet(root, reading.classes, palette, scale)
+        dataset = DataSet(root, reading.classes, palette, scale, reading.counted, reading.unmasked)
         dataset.save(draft, records, options.lasting())
     _report(dataset, records)
     if reading.problems:
@@ -145,7 +153,7 @@ def _report(dataset: DataSet, records: Mapping[str, PhotoRecord]) -> None:
         log.info(
             f"{count} pre-labels are in train only. Untick model_labelled in LabelMe once a photo is checked."
         )
-    if empty := [record.source for record in records.values() if set(record.pixels) == {"0"}]:
+    if empty := [record.source for record in records.values() if set(record.pixels | record.plants) == {"0"}]:
         log.info(listing("Labelled as all background", empty, 5))
     for scene, size in Counter(record.scene for record in records.values()).most_common(1):
         if size > max(3, len(records) / 3):

@@ -15,6 +15,7 @@ from mmseg_crops.data.dataset import MARK, SPLITS, DataSet, PhotoRecord
 from mmseg_crops.data.formats.annotation import Annotation
 from mmseg_crops.data.labels import fold
 from mmseg_crops.data.prepare.staging import StagedSample
+from mmseg_crops.imaging.centres import SUFFIX, read_centres
 from mmseg_crops.imaging.masks import IGNORE, read_mask
 from mmseg_crops.imaging.photos import Shape, photo_shape
 
@@ -94,10 +95,10 @@ class ExistingDataset:
             )
         table = np.full(256, IGNORE, np.uint8)
         table[: len(self.dataset.classes)] = [0, *(ids[fold(name)] for name in self.dataset.classes[1:])]
-        flagged = self.records[stem].model_labelled
+        flagged, centres = self.records[stem].model_labelled, read_centres(mask)
         return Annotation(
             mask, photo, partial(_redraw, mask, table), photo_shape(mask), model_labelled=flagged
-        )
+        ).with_centres(centres and centres.renumbered(dict(enumerate(table.tolist()))))
 
 
 def _redraw(mask: Path, table: np.ndarray, _: Shape) -> np.ndarray:
@@ -110,7 +111,10 @@ def _changed_by_hand(out: OutputFolder, records: dict[str, PhotoRecord]) -> list
     for folder, field in ((out.root / "img_dir", "photo_digest"), (out.root / "ann_dir", "mask_digest")):
         for path in find_files(folder) if folder.is_dir() else ():
             if out.state(path) is not State.OURS:
-                same = getattr(records.get(path.stem), field, None) == out.digest(path)
+                stem, key = path.stem, field
+                if path.name.endswith(SUFFIX):
+                    stem, key = path.name.removesuffix(SUFFIX), "centres_digest"
+                same = getattr(records.get(stem), key, None) == out.digest(path)
                 (moved if same else changed).append(path)
     out.adopt(moved, verified=True)
     return changed

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mmseg_crops.core.console import listing, log
-from mmseg_crops.core.files import rename
+from mmseg_crops.core.files import digest, rename
 from mmseg_crops.core.graph import groups_of
 from mmseg_crops.data.dataset import SPLITS, PhotoRecord
 from mmseg_crops.data.options import Options
@@ -12,6 +12,7 @@ from mmseg_crops.data.prepare.assign_splits import split_photos
 from mmseg_crops.data.prepare.existing_dataset import ExistingDataset
 from mmseg_crops.data.prepare.staging import StagedSample
 from mmseg_crops.data.prepare.stems import unique_stems
+from mmseg_crops.imaging.centres import centres_path
 
 
 def place_in_splits(
@@ -34,7 +35,10 @@ def place_in_splits(
     for number, (item, place, stem) in enumerate(zip(staged, splits, stems, strict=True)):
         if place:
             rename(item.draft_photo, draft / "img_dir" / place / f"{stem}{item.draft_photo.suffix}")
-            rename(item.draft_mask, draft / "ann_dir" / place / f"{stem}.png")
+            rename(item.draft_mask, draft_mask := draft / "ann_dir" / place / f"{stem}.png")
+            if item.centres:
+                draft_centres = centres_path(draft_mask)
+                draft_centres.write_bytes(item.centres)
             flagged = item.annotation.model_labelled
             records[stem] = PhotoRecord(
                 sources[number],
@@ -44,6 +48,8 @@ def place_in_splits(
                 item.photo_digest,
                 item.mask_digest,
                 item.pixels,
+                digest(item.centres) if item.centres else "",
+                item.plants,
             )
     for unused_draft in draft.iterdir():
         if unused_draft.is_file():

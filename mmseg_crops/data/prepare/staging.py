@@ -1,7 +1,7 @@
 """Takes labelled photos into a draft: checks each, copies it unchanged, and draws its mask."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +10,13 @@ from mmseg_crops.core.console import listing
 from mmseg_crops.core.errors import DataError
 from mmseg_crops.core.files import digest
 from mmseg_crops.core.parallel import map_files
-from mmseg_crops.data.dataset import pixel_counts
+from mmseg_crops.data.dataset import pixel_counts, plant_counts
 from mmseg_crops.data.formats.annotation import Annotation, Reading
 from mmseg_crops.data.options import Options
 from mmseg_crops.data.prepare.exif_alignment import better_frame
 from mmseg_crops.data.splitting.scenes import Fingerprint, fingerprint, reduced
 from mmseg_crops.data.tiles import tile_scale
+from mmseg_crops.imaging.centres import Centres, encode_centres, moved
 from mmseg_crops.imaging.masks import IGNORE, default_palette, encode_mask
 from mmseg_crops.imaging.photos import (
     PHOTO_SUFFIXES,
@@ -42,6 +43,9 @@ class StagedSample:
     mm_per_px: float | None
     #: For a photo that EXIF turns: the frame that its labels fit, "upright" or "stored", if that shows.
     frame: str | None
+    #: The file of its centres and their number by class, in a set that has any.
+    centres: bytes = b""
+    plants: dict[str, int] = field(default_factory=dict)
 
 
 def stage_samples(
@@ -51,7 +55,7 @@ def stage_samples(
 
     def job(number: int) -> StagedSample:
         own_draft = draft.with_name(f"{draft.name}-{number}")
-        return _stage(own_draft, annotations[number], reading.classes, options.mask_frame, options.scenes)
+        return _stage(own_draft, annotations[number], reading, options.mask_frame, options.scenes)
 
     results = [result for _, result in map_files(job, range(len(annotations)), "Drawing masks")]
     reading.problems += [str(result) for result in results if isinstance(result, DataError)]
@@ -70,7 +74,7 @@ def stage_samples(
 
 
 def _stage(
-    draft: Path, annotation: Annotation, classes: Sequence[str], mask_frame: str | None, scenes: bool
+    draft: Path, annotation: Annotation, reading: Reading, mask_frame: str | None, scenes: bool
 ) -> StagedSample:
     """Write an annotation's photo and mask next to ``draft``."""
     content = annotation.embedded() if annotation.embedded else None
@@ -87,15 +91,18 @@ def _stage(
         raise _misfit(annotation, canvas, stored)
 
     rgb, valid = read_photo_with_alpha(annotation.photo, reduced(shape), content)
-    mask = annotation.draw(canvas)
+    mask, plants = annotation.draw(canvas), annotation.plants(canvas)
     if frame or mask_frame == "stored":
-        mask = upright(mask, turn)
+        mask, plants = upright(mask, turn), _upright_plants(plants, canvas, turn)
     elif turn != 1 and mask_frame is None:
         frame = better_frame(rgb, mask, turn) if stored == shape else "upright"
+    centres = Centres(plants, reading.counted, reading.unmasked)
+    if _lacks_outlines(annotation, centres, mask):
+        mask, centres = np.where(mask, mask, np.uint8(IGNORE)), replace(centres, lacks_outlines=True)
     if valid is not None:
         mask = np.where(valid, mask, np.uint8(IGNORE))
 
-    png = encode_mask(mask, classes, default_palette(len(classes)))
+    png = encode_mask(mask, reading.classes, default_palette(len(reading.classes)))
     draft_photo, draft_mask = draft.with_suffix(suffix), draft.with_suffix(".mask")
     draft_photo.write_bytes(content)
     draft_mask.write_bytes(png)
@@ -109,7 +116,29 @@ def _stage(
         fingerprint(rgb) if scenes else None,
         tile_scale(header),
         frame,
+        encode_centres(centres) if reading.counted else b"",
+        plant_counts(centres),
     )
+
+
+def _upright_plants(plants: np.ndarray, stored: Shape, turn: int) -> np.ndarray:
+    """Turn plants as :func:`upright` turns their photo."""
+    corners = upright(np.array([[[0, 0], [1, 0]], [[0, 1], [1, 1]]]), turn)
+    axes = np.array([corners[0, 1], corners[1, 0]]) - corners[0, 0]
+    return moved(plants, np.column_stack([axes, -axes @ (corners[0, 0] * np.subtract(stored[::-1], 1))]))
+
+
+def _lacks_outlines(annotation: Annotation, centres: Centres, mask: np.ndarray) -> bool:
+    """Tell whether a photo has only points or boxes for a class that others outline. Its soil is unknown."""
+    masked = [index for index in centres.counted if index not in centres.unmasked]
+    if not any(len(centres.of(index)) and not (mask == index).any() for index in masked):
+        return False
+    if (mask == IGNORE).any():
+        raise DataError(
+            f"{annotation.file}: has a region to ignore, and no outlines for a class that other photos "
+            "outline. Outline its plants, or remove that region."
+        )
+    return True
 
 
 def _misfit(annotation: Annotation, canvas: Shape, stored: Shape) -> DataError:

@@ -13,6 +13,7 @@ from mmseg_crops.data.labels import fold
 from mmseg_crops.data.options import Options
 from mmseg_crops.data.prepare.existing_dataset import ExistingDataset
 from mmseg_crops.data.prepare.staging import StagedSample, stage_samples
+from mmseg_crops.imaging.photos import photo_shape
 
 
 def shares_photos(source: SourceFolder, earlier: ExistingDataset) -> bool:
@@ -26,6 +27,34 @@ def shares_photos(source: SourceFolder, earlier: ExistingDataset) -> bool:
         photo.is_file() and photo.stat().st_size in sizes and digest(photo.read_bytes()) in digests
         for photo in source.photos
     )
+
+
+def count_as_before(earlier: ExistingDataset, reading: Reading) -> None:
+    """Have new photos join old ones that stay. A class must be counted in both, or in neither."""
+    old, ids = earlier.dataset, {fold(name): index for index, name in enumerate(reading.classes)}
+    counted, masked = set(reading.counted), set(range(len(reading.classes))) - set(reading.unmasked)
+    unmasked = set(reading.unmasked)
+    for index, name in enumerate(old.classes):
+        if (new := ids.get(fold(name))) is None:
+            continue
+        if index not in old.counted and new in counted:
+            raise UsageError(
+                f"{old.root}: its photos have no plants of {name} to count, so --add cannot keep them. "
+                f"Prepare all photos together, with --count {name}."
+            )
+        if index in old.counted and new not in counted:
+            if any((a.draw(a.shape or photo_shape(a.photo)) == new).any() for a in reading.annotations):
+                raise UsageError(
+                    f"{old.root}: counts {name}, and the new labels do not tell its plants apart. Add "
+                    f"--count {name} or --instances {name}."
+                )
+            counted.add(new)
+            masked.discard(new)
+        if index in old.unmasked and new not in masked:
+            unmasked.add(new)
+        else:
+            unmasked.discard(new)
+    reading.counted, reading.unmasked = tuple(sorted(counted)), tuple(sorted(unmasked))
 
 
 def keep_old(

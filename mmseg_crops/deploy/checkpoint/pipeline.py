@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import lcm
 from typing import Any
 
 from mmseg_crops.deploy.network import smallest_stride
 from mmseg_crops.imaging.photos import Shape
-from mmseg_crops.inference.card import ModelCard, Resize, Scale
+from mmseg_crops.inference.card import Counting, ModelCard, Resize, Scale
+from mmseg_crops.inference.peaks import CELL
 from mmseg_crops.inference.views import INTERPOLATIONS
+from mmseg_crops.models.decode_heads.centre_head import centre_head_of
 
 Step = Mapping[str, Any]
 
@@ -143,15 +146,21 @@ def card_for(
     palette: Sequence[Sequence[int]],
     model: Any,
     trained: Scale | None = None,
+    unmasked: Sequence[int] = (),
 ) -> ModelCard:
     """Describe a model that predicts by ``pipeline``. ``trained`` is what its training photos were like."""
     colours = tuple((int(red), int(green), int(blue)) for red, green, blue in palette)
     card = ModelCard(tuple(classes), colours, scale_under(pipeline, trained))
     card = with_test_cfg(card, description.get("test_cfg") or {})
+    if head := centre_head_of(model):
+        unmasked = head.counted if head is model.decode_head else tuple(unmasked)
+        thresholds = (0.5,) * len(head.counted)
+        counting = Counting(head.counted, unmasked, head.size, head.sigma, head.sizes, thresholds)
+        card = replace(card, counting=counting)
     settings = description.get("data_preprocessor") or {}
     padding = settings.get("test_cfg") or {}
     if stride := padding.get("size_divisor") or max(padding.get("size") or [0]):
-        return replace(card, stride=stride, pad_colour=_pad_colour(settings))
+        return replace(card, stride=lcm(stride, CELL if head else 1), pad_colour=_pad_colour(settings))
     return replace(card, stride=smallest_stride(model, [1, 32, max(card.window or [64])]))
 
 

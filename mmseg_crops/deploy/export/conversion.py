@@ -17,7 +17,7 @@ from mmseg_crops.core.errors import DataError, first_line
 from mmseg_crops.core.files import whole_file
 from mmseg_crops.deploy.export.tracing import WholeGraph, declare_sizes, trace
 from mmseg_crops.imaging.photos import Shape
-from mmseg_crops.inference.backends.onnx_file import INPUT, LOGITS, MASK, OnnxFile, metadata
+from mmseg_crops.inference.backends.onnx_file import INPUT, OnnxFile, metadata
 from mmseg_crops.inference.backends.openvino_backend import OpenVinoBackend
 from mmseg_crops.inference.card import ModelCard
 from mmseg_crops.inference.tiler import tile_shape
@@ -45,7 +45,7 @@ class Graph:
 
     def save(self, draft: Path, int8: bool = False) -> None:
         """Write one self-contained file."""
-        declare_sizes(self.proto, len(self.card.classes), self.fixed_shape, self.any_batch)
+        declare_sizes(self.proto, self.card, self.fixed_shape, self.any_batch)
         onnx.helper.set_model_props(self.proto, metadata(self.card, self.fixed_shape, self.any_batch, int8))
         draft.write_bytes(self.proto.SerializeToString())
 
@@ -97,7 +97,7 @@ def mask_agreement(path: Path, model: nn.Module, card: ModelCard, photos: Sequen
     except Exception as error:  # the runtime's errors share no base class
         raise ConversionError(f"ONNX Runtime cannot run its export ({first_line(error)})") from error
     pairs = zip(masks, (_reference(model, card, photo[None]) for photo in photos), strict=True)
-    return float(np.mean([(mask == logits.argmax(1)).mean() for mask, logits in pairs]))
+    return float(np.mean([(mask == logits.argmax(1)).mean() for mask, (logits, *_) in pairs]))
 
 
 def check_in_openvino(file: OnnxFile, model: nn.Module, tiles: float = 1) -> None:
@@ -108,7 +108,8 @@ def check_in_openvino(file: OnnxFile, model: nn.Module, tiles: float = 1) -> Non
         logits = OpenVinoBackend(file, "f32", tiles)(photos)
     except DataError as error:
         raise ConversionError(f"OpenVINO cannot run it ({first_line(error.__cause__ or error)})") from error
-    _compare(model, file.card, photos, logits.argmax(1), logits)
+    logits, centres = np.split(logits, [len(file.card.classes)], 1)
+    _compare(model, file.card, photos, logits.argmax(1), logits, *[centres] * bool(centres.size))
 
 
 def probe_photos(count: int, shape: Shape) -> np.ndarray:
@@ -131,27 +132,35 @@ def _session(model: str | bytes) -> Any:
 
 
 def _run(session: Any, photos: np.ndarray) -> list[np.ndarray]:
-    return session.run([MASK, LOGITS], {INPUT: photos})
+    return session.run(None, {INPUT: photos})
 
 
-def _reference(model: nn.Module, card: ModelCard, photos: np.ndarray) -> np.ndarray:
+def _reference(model: nn.Module, card: ModelCard, photos: np.ndarray) -> list[np.ndarray]:
     with torch.no_grad():
-        return WholeGraph(model, card).logits(torch.tensor(photos)).numpy()
+        return [part.numpy() for part in WholeGraph(model, card).parts(torch.tensor(photos))]
 
 
 def _handles(session: Any, model: nn.Module, card: ModelCard, photos: np.ndarray) -> bool:
     try:
-        mask, logits = _run(session, photos)
-        _compare(model, card, photos, mask, logits)
+        _compare(model, card, photos, *_run(session, photos))
     except Exception:  # a frozen size fails in whichever operator meets it first
         return False
     return True
 
 
 def _compare(
-    model: nn.Module, card: ModelCard, photos: np.ndarray, mask: np.ndarray, logits: np.ndarray
+    model: nn.Module, card: ModelCard, photos: np.ndarray, mask: np.ndarray, *outputs: np.ndarray
 ) -> float:
     expected = _reference(model, card, photos)
+    for pair in zip(outputs, expected, strict=True):
+        _compare_planes(model, *pair)
+    agreement = float((mask == expected[0].argmax(1)).mean())
+    if agreement < MIN_AGREEMENT:
+        raise ConversionError(f"its export agrees with PyTorch on only {agreement:.2%} of the pixels")
+    return agreement
+
+
+def _compare_planes(model: nn.Module, logits: np.ndarray, expected: np.ndarray) -> None:
     if logits.shape != expected.shape:
         raise ConversionError(f"its export gives logits of shape {logits.shape}, not {expected.shape}")
     # A mask of one class would agree with anything, so the logits are compared too: against how much they
@@ -163,7 +172,3 @@ def _compare(
         raise ConversionError(
             f"its export's logits differ from PyTorch's by {error:.2g} (allowed: {allowed:.2g})"
         )
-    agreement = float((mask == expected.argmax(1)).mean())
-    if agreement < MIN_AGREEMENT:
-        raise ConversionError(f"its export agrees with PyTorch on only {agreement:.2%} of the pixels")
-    return agreement

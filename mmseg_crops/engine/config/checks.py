@@ -22,6 +22,7 @@ RUNNER_KEYS = frozenset(
     + [
         "activation_checkpointing",
         "auto_scale_lr",
+        "centre_head",
         "compile",
         "custom_hooks",
         "custom_imports",

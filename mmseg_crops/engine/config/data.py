@@ -22,7 +22,7 @@ from mmseg_crops.engine.config.keys import Written, dicts_in, set_at, value_at
 _FILE_KEYS = ("ann_file", "data_prefix", "img_suffix", "seg_map_suffix", "metainfo")
 #: These hold for any data set.
 _GENERAL_KEYS = ("pipeline", "indices", "serialize_data", "lazy_init", "max_refetch")
-_TRAINING_KEYS = ("working_size", "squeeze", "cache_gb", "repeats", "model_labelled")
+_TRAINING_KEYS = ("working_size", "squeeze", "cache_gb", "repeats", "model_labelled", "with_plants")
 _RESIZING = ("Resize", "RandomResize", "RandomChoiceResize", "ResizeShortestEdge")
 
 

@@ -15,7 +15,7 @@ from mmseg_crops.datasets.labelled_photos import LabelledPhotos, inner_datasets,
 from mmseg_crops.deploy.checkpoint.description import check_description, describe
 from mmseg_crops.engine import work_folder
 from mmseg_crops.engine.checkpoint_loading import read_checkpoint
-from mmseg_crops.engine.config import checks, data, scoring, short_runs
+from mmseg_crops.engine.config import checks, counting, data, scoring, short_runs
 from mmseg_crops.engine.config.budget import set_budget
 from mmseg_crops.engine.config.keys import Keys, Written, dicts_in, set_at, value_at
 from mmseg_crops.engine.config.options import RunOptions
@@ -50,12 +50,17 @@ def fit(
     data.check_data(datasets, unchecked=own_classes)
     for split in set(splits) - {"train"}:
         scoring.check_truth_keeps_its_size(cfg, split, datasets[split])
+    content = read_checkpoint(cfg.load_from) if cfg.get("load_from") and not training else {}
+    if training:
+        _require_packages(cfg)
+        counting.add_head(cfg, written, first)
+    else:
+        counting.take_head_from(cfg, content)
     if own_classes or new_data or isinstance(inner_datasets(first)[0], CropDataset):
         data.fit_heads(cfg, first, written, training)
     # Our recipes leave the scale and the tiles to the data. Upstream's configs state theirs.
     ours = "short_runs" in cfg or bool(value_at(cfg, "train_dataloader.dataset.working_size"))
     if training:
-        _require_packages(cfg)
         checks.check_padding(cfg)
         check_description(describe(cfg.to_dict()["model"]), cfg.filename or "config", {})
         if teacher:
@@ -69,9 +74,10 @@ def fit(
                 written = _without(written, _PIPELINES)
             scoring.score_at(cfg, written, scale, datasets.values())
             scoring.tile_large_photos(cfg, written, scale)
+        if counting.head_key(cfg.model):
+            _fit_counting(cfg, written, data.build_dataset(cfg, "train"))
         _say_what_trains(cfg, first, scale)
     elif ours:
-        content = read_checkpoint(cfg.load_from) if cfg.get("load_from") else {}
         written = _as_released(written, content)
         followed = content and scoring.follow_model_file(cfg, written, content, first)
         if content and not followed and (scale := _training_scale(cfg)):
@@ -83,6 +89,16 @@ def fit(
     if (own_classes or new_data) and splits[-1] != "train":
         scoring.pad_if_needed(cfg, splits[-1], datasets[splits[-1]])
     scoring.link_pipelines(cfg, written, ours)
+
+
+def _fit_counting(cfg: Config, written: Written, dataset: Any) -> None:
+    size = counting.fit_sizes(cfg, written, dataset)
+    if counting.head_key(cfg.model) == "model.decode_head":
+        (cfg.get("val_cfg") or {}).pop("try_tiles", None)
+        # Centres need little around them, and are learnt sooner from many small crops than from a few large.
+        now, crop = short_runs.settings_of(cfg), max(128, round_up(round(4 * size), 32))
+        if cfg.get("short_runs") and now.get("crop", 0) > crop:
+            short_runs.apply_settings(cfg, {"crop": crop, "batch": max(8, now.get("batch", 1))}, written)
 
 
 def _say_what_trains(cfg: Config, dataset: Any, scale: Scale | None) -> None:

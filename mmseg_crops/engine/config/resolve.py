@@ -29,6 +29,8 @@ from mmseg_crops.inference.builtin import find_model
 from mmseg_crops.upstream.default_device import running_on
 
 _PLUGIN = "mmseg_crops.plugin"
+#: Keys that say how to fit a run. Once it is fitted, they go.
+_SETTLED = ("short_runs", "centre_head")
 
 
 def resolve(
@@ -118,7 +120,8 @@ def _resolve(
             fit(cfg, written, options, training, new_data, teacher)
     elif training:
         set_budget(cfg, written, options, 1, None)
-    cfg.pop("short_runs", None)
+    for key in _SETTLED:
+        cfg.pop(key, None)
     if options.tta:
         scoring.use_tta(cfg)
     _complete(cfg, training)
@@ -217,7 +220,7 @@ def _print_changes(before: dict[str, Any], after: dict[str, Any]) -> None:
     changes = [
         change
         for change in differences(before, after)
-        if change[0] not in (*work_folder.OF_THIS_CALL, "short_runs")
+        if change[0] not in (*work_folder.OF_THIS_CALL, *_SETTLED)
     ]
     if changes:
         lines = (f"  {key}: {short(old)} → {short(new)}" for key, old, new in changes)

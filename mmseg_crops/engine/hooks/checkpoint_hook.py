@@ -27,13 +27,14 @@ from mmseg_crops.engine.checkpoint_loading import (
 )
 from mmseg_crops.engine.config.budget import length_in_file
 from mmseg_crops.engine.hooks import resuming
-from mmseg_crops.engine.hooks.run_history import RunHistory
+from mmseg_crops.engine.hooks.run_history import RunHistory, headline
 from mmseg_crops.engine.hooks.split_scores import SplitScores
 from mmseg_crops.engine.hooks.tile_trial import choose_tiles
 from mmseg_crops.engine.loops.loop_state import clock_of
 from mmseg_crops.engine.model_checks import device_of, require_classes, require_memory, unwrap_model
 from mmseg_crops.engine.run_card import card_of, crop_of, recorded_pipeline
 from mmseg_crops.engine.work_folder import BEST, LAST, METRICS, POINTER, REPORT, RESULTS
+from mmseg_crops.inference.card import ModelCard
 from mmseg_crops.models.tensor_file import write_tensor_file
 
 
@@ -57,6 +58,7 @@ class CropCheckpointHook(CheckpointHook):
         self.tested: dict[str, Any] = {}
         self._resumed: dict[str, Any] | None = None
         self._meta: dict[str, Any] = {}
+        self._card: ModelCard | None = None
         self._outputs: OutputFolder | None = None  # only the main process has it
         self._training, self._finite = False, True
 
@@ -68,7 +70,7 @@ class CropCheckpointHook(CheckpointHook):
         elif runner._load_from:
             loop = runner._test_loop if isinstance(runner._test_loop, BaseLoop) else runner._val_loop
             _refuse_unread_root(runner.cfg.get("data_root"), loop.dataloader.dataset)
-            load_to_score(runner, loop.dataloader.dataset.metainfo["classes"])
+            self._card = load_to_score(runner, loop.dataloader.dataset.metainfo["classes"])
             runner._has_loaded = True
 
     def _before_training(self, runner: Any) -> None:
@@ -81,7 +83,7 @@ class CropCheckpointHook(CheckpointHook):
         require_classes(model, self.classes)
         work_folder.claim(self.folder, runner._resume, cfg.get("overwrite", False))
         self._outputs = getattr(runner, "outputs", None) or work_folder.open_folder(self.folder, cfg)
-        card = card_of(cfg, dataset, model)
+        card = self._card = card_of(cfg, dataset, model)
         self._meta = model_meta(self._recorded, card)
         if device_of(model).type == "cpu":
             crop = crop_of(cfg) or card.scale.working_shape
@@ -160,7 +162,7 @@ class CropCheckpointHook(CheckpointHook):
         if self._training:
             # Taken now, while a hook such as `EMAHook` has put its own weights in.
             self._scored = weights_of(unwrap_model(runner.model))
-            self._scores = SplitScores(runner.val_loop, "val")
+            self._scores = SplitScores(runner.val_loop, "val", self._card, tune=True)
 
     def after_val_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
@@ -171,9 +173,21 @@ class CropCheckpointHook(CheckpointHook):
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
         if not self._training:
             return
+        summary = self._scores.summary()
+        if self._scores.counts:
+            self._card = self._scores.counts.card
+            self._meta = model_meta(self._recorded, self._card)
         super().after_val_epoch(runner, metrics)
-        if (summary := self._scores.summary()) and summary["mIoU"] is not None:
-            self.history.add_point(runner.iter, mIoU=summary["mIoU"])
+        if summary and (figures := headline(summary)):
+            self.history.add_point(runner.iter, **figures)
+            for name, entry in summary.get("counts", {}).items():
+                log.info(
+                    "Step %d: %s F1 %.4f, count error %.2f on val",
+                    runner.iter,
+                    name,
+                    entry["F1"] or 0,
+                    entry["MAE"],
+                )
             if self._finite and self.history.is_best(summary, clock_of(runner.train_loop).progress >= 1):
                 if not (self.folder / LAST).exists():  # a model without one counts as finished
                     self._save_last(runner)
@@ -208,7 +222,7 @@ class CropCheckpointHook(CheckpointHook):
             )
 
     def before_test_epoch(self, runner: Any) -> None:
-        self._scores = SplitScores(runner.test_loop, "test")
+        self._scores = SplitScores(runner.test_loop, "test", self._card)
 
     def after_test_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None

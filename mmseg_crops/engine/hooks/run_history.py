@@ -3,17 +3,35 @@
 import math
 import time
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
 
 from mmseg_crops.engine.hooks.split_scores import Entry
 from mmseg_crops.report.evaluation import WorstPhoto, write_evaluation_report
+from mmseg_crops.scoring.counts import count_quality
 
 _CURVE_POINTS = 400
 # On fewer photos of `val`, a half-trained model often wins by luck. So the finished one is kept, unless its
-# mIoU has collapsed by this much.
+# score has collapsed by this much.
 _ENOUGH_TO_RANK, _COLLAPSE = 20, 0.2
+
+
+def headline(summary: dict[str, Any]) -> dict[str, float]:
+    """Return the figures of a validation that are drawn as curves."""
+    figures = {} if summary["mIoU"] is None else {"mIoU": summary["mIoU"]}
+    if counts := summary.get("counts", {}).values():
+        figures |= {name: fmean(entry[name] or 0 for entry in counts) for name in ("F1", "MAE")}
+    return figures
+
+
+def quality(summary: dict[str, Any]) -> float:
+    """Return the figure that weights are chosen by. Masks and counts weigh the same in it."""
+    parts = [] if summary["mIoU"] is None else [summary["mIoU"]]
+    if counts := summary.get("counts", {}).values():
+        parts.append(fmean(count_quality(entry, fmean(entry["true"])) for entry in counts))
+    return fmean(parts)
 
 
 class RunHistory:
@@ -51,7 +69,7 @@ class RunHistory:
     def is_best(self, summary: dict[str, Any], finished: bool) -> bool:
         """Tell whether the weights that scored ``summary`` on ``val`` should become ``model.pth``."""
         slack = _COLLAPSE if finished and summary["images"] < _ENOUGH_TO_RANK else 0
-        return self.best is None or summary["mIoU"] > self.best["mIoU"] - slack
+        return self.best is None or quality(summary) > quality(self.best) - slack
 
     def write_report(self, draft: Path, config: str) -> None:
         """Write the page of a run that has been validated."""

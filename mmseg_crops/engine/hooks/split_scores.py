@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from mmengine.dist import is_distributed
 
+from mmseg_crops.engine.hooks.split_counts import SplitCounts
 from mmseg_crops.engine.metric import CropMetric, masks_of
 from mmseg_crops.imaging.masks import IGNORE
 from mmseg_crops.imaging.overlay import shrunk
 from mmseg_crops.imaging.photos import read_photo
+from mmseg_crops.inference.card import ModelCard
 from mmseg_crops.inference.evaluation import worst_photos
 from mmseg_crops.inference.resample import resize_photo
 
@@ -23,8 +25,10 @@ Entry = tuple[str, float, np.ndarray, np.ndarray, np.ndarray]
 class SplitScores:
     """Counts the outputs of a val or test loop, and keeps the worst of them small for the report."""
 
-    def __init__(self, loop: Any, split: str) -> None:
+    def __init__(self, loop: Any, split: str, card: ModelCard | None, tune: bool = False) -> None:
+        """The ``card`` of a model that counts has its plants scored too, at new thresholds if ``tune``."""
         self.loop, self.split = loop, split
+        self.counts = SplitCounts(loop, card, tune) if card and card.counting else None
         ignored = (
             metric.ignore_index for metric in loop.evaluator.metrics if hasattr(metric, "ignore_index")
         )
@@ -36,6 +40,8 @@ class SplitScores:
         """Count a batch. Photos without labels count for nothing."""
         for sample in (output.to_dict() for output in outputs if "gt_sem_seg" in output):
             self.metric.process(None, [sample])
+            if self.counts:
+                self.counts.add(sample["img_path"], sample["seg_map_path"])
             for score, _ in worst_photos(self.metric.results[-1][None], 1) if "img_path" in sample else ():
                 if len(self._worst) < _COUNT or score < self._worst[-1][0]:
                     truth, mask = (shrunk(ids, _SIDE) for ids in masks_of(sample, self.metric.ignore_index))
@@ -47,7 +53,8 @@ class SplitScores:
         if self.metric.results or is_distributed():
             self.metric.evaluate(len(self.loop.dataloader.dataset))
         split = getattr(self.loop.dataloader.dataset, "split", self.split)
-        return self.metric.summary and self.metric.summary | {"split": split}
+        counts = {"counts": found} if self.counts and (found := self.counts.summary()) else {}
+        return self.metric.summary and self.metric.summary | {"split": split} | counts
 
     def worst(self) -> list[Entry]:
         """Return the worst photos, worst first."""

@@ -12,9 +12,11 @@ from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.deploy.checkpoint.model_file import card_in, model_meta, weights_of
 from mmseg_crops.deploy.checkpoint.pipeline import with_test_cfg, with_tiles
 from mmseg_crops.engine import work_folder
+from mmseg_crops.engine.hooks.run_history import quality
 from mmseg_crops.engine.hooks.split_scores import SplitScores
 from mmseg_crops.engine.model_checks import unwrap_model
 from mmseg_crops.engine.run_card import crop_of
+from mmseg_crops.inference.card import ModelCard
 from mmseg_crops.models.tensor_file import read_tensor_file, write_tensor_file
 
 #: Tiles cost about twice the time of a whole photo, so they must gain this much mIoU to be chosen.
@@ -39,15 +41,18 @@ def choose_tiles(
     card = card_in(content, path)
     assert card is not None
     affordable = hasattr(loop, "plan") and loop.plan.tries_tiles(loop.clock)
-    if crop and affordable and card.window != crop:
+    if crop and affordable and card.has_masks and card.window != crop:
         tiles = with_tiles(recorded["model"].get("test_cfg"), crop)
-        summary, scores = _score(runner, content["state_dict"], tiles, best["images"])
+        summary, scores = _score(
+            runner, content["state_dict"], with_test_cfg(card, tiles), tiles, best["images"]
+        )
         if folder:
             log.info(
                 "mIoU on val: %.4f so far, %.4f in tiles of %d×%d", best["mIoU"], summary["mIoU"], *crop[::-1]
             )
-            if summary["mIoU"] > best["mIoU"] + TILES_MUST_GAIN:
-                card, won = with_test_cfg(card, tiles), (best | summary, scores)
+            if quality(summary) > quality(best) + TILES_MUST_GAIN:
+                card = scores.counts.card if scores.counts else with_test_cfg(card, tiles)
+                won = best | summary, scores
                 model = recorded["model"] | {"test_cfg": tiles}
                 folder.write(
                     path, write_tensor_file, content | {"meta": model_meta(recorded | {"model": model}, card)}
@@ -60,10 +65,14 @@ def choose_tiles(
 
 
 def _score(
-    runner: Any, weights: dict[str, Any], test_cfg: dict[str, Any], photos: int
+    runner: Any, weights: dict[str, Any], card: ModelCard, test_cfg: dict[str, Any], photos: int
 ) -> tuple[dict[str, Any], SplitScores]:
     model, loop = unwrap_model(runner.model).eval(), runner.val_loop
-    own_weights, own_cfg, scores = weights_of(model), model.test_cfg, SplitScores(loop, "val")
+    own_weights, own_cfg, scores = (
+        weights_of(model),
+        model.test_cfg,
+        SplitScores(loop, "val", card, tune=True),
+    )
     model.load_state_dict(weights)
     model.test_cfg = ConfigDict(test_cfg)
     with loop.on_part(photos):

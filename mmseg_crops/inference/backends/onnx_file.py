@@ -13,7 +13,12 @@ from mmseg_crops.imaging.photos import Shape
 from mmseg_crops.inference.card import ModelCard
 
 FORMAT = 1
-INPUT, MASK, LOGITS = "photo", "mask", "logits"
+INPUT, MASK, LOGITS, CENTRES = "photo", "mask", "logits", "centres"
+
+
+def plane_outputs(card: ModelCard) -> list[str]:
+    """Name the outputs that a backend returns, joined along their channels."""
+    return [LOGITS, CENTRES] if card.counting else [LOGITS]
 
 
 def metadata(card: ModelCard, fixed_shape: Shape | None, any_batch: bool, int8: bool) -> dict[str, str]:

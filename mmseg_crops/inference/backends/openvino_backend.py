@@ -16,7 +16,7 @@ from mmseg_crops.core.errors import DataError
 from mmseg_crops.core.files import whole_file
 from mmseg_crops.core.parallel import usable_cores
 from mmseg_crops.imaging.photos import Shape
-from mmseg_crops.inference.backends.onnx_file import INPUT, LOGITS, OnnxFile, openvino_core
+from mmseg_crops.inference.backends.onnx_file import INPUT, OnnxFile, openvino_core, plane_outputs
 from mmseg_crops.inference.cache import cache_entry, trim_cache
 
 _SHAPES_HELD = 4
@@ -49,7 +49,7 @@ class OpenVinoBackend:
         count, height, width, _ = tiles.shape
         requests = self._requests_for((height, width))
         tiles = np.require(tiles, requirements=["C", "W"])
-        logits = np.empty((count, len(self.file.card.classes), height, width), np.float32)
+        logits = np.empty((count, self.file.card.planes, height, width), np.float32)
 
         def run(index: int) -> None:
             request = requests.get()
@@ -90,7 +90,9 @@ class OpenVinoBackend:
             return core.import_model(io.BytesIO(entry.read_bytes()), "CPU", settings)
         try:
             whole = self.file.graph.clone()
-            graph = ov.Model([whole.output(LOGITS).node], whole.get_parameters())
+            planes = [whole.output(name).node.input_value(0) for name in plane_outputs(self.file.card)]
+            joined = planes[0] if len(planes) == 1 else ov.opset13.concat(planes, 1).output(0)
+            graph = ov.Model([joined], whole.get_parameters())
             graph.reshape({INPUT: [1, *shape, 3]})
             compiled = core.compile_model(graph, "CPU", settings)
         except RuntimeError as error:

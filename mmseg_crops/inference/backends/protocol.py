@@ -18,4 +18,4 @@ class Backend(Protocol):
     lanes: int
 
     def __call__(self, tiles: np.ndarray) -> np.ndarray:
-        """Turn ``uint8`` RGB N×H×W×3 into ``float32`` N×C×H×W."""
+        """Turn ``uint8`` RGB N×H×W×3 into ``float32`` N×C×H×W, where C is the card's ``planes``."""

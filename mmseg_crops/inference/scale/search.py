@@ -18,7 +18,7 @@ from mmseg_crops.inference.views import View
 Look = Callable[[range, range, Shape], np.ndarray]
 
 _FOUND = "where the model finds plants of its trained size"
-_LIKE_PIXELS = "by the factor of the training photos"
+LIKE_PIXELS = "by the factor of the training photos"
 _REMEDY = "Check the mask, or give --scale."
 # Plant sizes, over the trained one: those that start no search, that may be chosen, that get no note.
 _USUAL, _FITTING, _TOLERABLE = (0.6, 2.0), (0.5, 2.5), (0.5, 3.0)
@@ -69,14 +69,13 @@ class ScaleSearch:
         # Weeds give no size to go by, but a model is surer of them at the scale that it knows.
         native = self.trials.get(1.0)
         if native and max(native.plants, seen.plants) < 0.1 and native.confidence > seen.confidence + 0.1:
-            return ScaleChoice(self._shape(1.0), _LIKE_PIXELS, _doubt(native))
+            return ScaleChoice(self._shape(1.0), LIKE_PIXELS, _doubt(native))
         only_weeds = seen.size is None and seen.cover > green / 5
         return keep if only_weeds else ScaleChoice(guess, LIKE_TRAINING, _doubt(seen))
 
     def for_mosaic(self) -> ScaleChoice:
         """Choose among a wide range of scales, with nothing to go by but the image."""
-        # The probes read a sixteenth of it, and a whole field is worth more samples than a photo.
-        self._probed_side, self._samples = 4 * _GRID * _PROBE, 8
+        self._widen()
         for zoom in self._tried([1.0]):
             seen = self.trials[zoom]
             if self._fits(zoom) and seen.whole and seen.confidence > 0.7:
@@ -87,7 +86,16 @@ class ScaleSearch:
             if self._fits(best):
                 return ScaleChoice(self._shape(best), _FOUND)
         seen = self.trials.get(1.0, ScaleProbe(None, 0, False, 1))
-        return ScaleChoice(self._shape(1.0), _LIKE_PIXELS, _doubt(seen))
+        return ScaleChoice(self._shape(1.0), LIKE_PIXELS, _doubt(seen))
+
+    def _widen(self) -> None:
+        """Read a sixteenth of a mosaic for its green spots. A field is worth more samples than a photo."""
+        self._probed_side, self._samples = 4 * _GRID * _PROBE, 8
+
+    def _is_feasible(self, zoom: float) -> bool:
+        return zoom == 1 or (
+            zoom * max(self.factors) <= _MAX_ENLARGEMENT and min(self._shape(zoom)) >= _MIN_SIDE
+        )
 
     def _fits(self, zoom: float) -> bool:
         return self.trials[zoom].within(*(_SAME_CAMERA if zoom == 1 else _FITTING))
@@ -117,8 +125,7 @@ class ScaleSearch:
         """Run and yield each zoom that is feasible, and not much the same as one tried before."""
         for zoom in zooms:
             shape = self._shape(zoom)
-            feasible = zoom == 1 or (zoom * max(self.factors) <= _MAX_ENLARGEMENT and min(shape) >= _MIN_SIDE)
-            if feasible and all(abs(math.log2(zoom / other)) > 0.25 for other in self.trials):
+            if self._is_feasible(zoom) and all(abs(math.log2(zoom / other)) > 0.25 for other in self.trials):
                 self.trials[zoom] = ScaleProbe.of(
                     self.card, [self.look(*w, shape) for w in self._windows(shape)]
                 )

@@ -51,9 +51,13 @@ class ThinHead(BaseDecodeHead):
         nn.init.zeros_(self.conv_seg.get_parameter("bias"))
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        return F.pixel_shuffle(self.cls_seg(self.decode(inputs)), self.stride)
+
+    def decode(self, inputs: Sequence[Tensor]) -> Tensor:
+        """Return the features at the finest level's stride."""
         *finer, top = self._transform_inputs(inputs)
         x = self.convs[-1](F.relu(self.laterals[-1](top)))
         for level in reversed(range(len(finer))):
             skip = self.laterals[level](finer[level])
             x = self.convs[level](F.relu(skip + F.interpolate(x, skip.shape[2:], mode="bilinear")))
-        return F.pixel_shuffle(self.cls_seg(x), self.stride)
+        return x

@@ -10,7 +10,7 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from mmseg_crops.core.errors import DataError
-from mmseg_crops.data.formats.regions import Footprint
+from mmseg_crops.data.shapes.regions import Footprint
 from mmseg_crops.imaging.photos import Shape
 
 # pycocotools walks along every edge, so its time and memory grow with the outline.

@@ -2,6 +2,7 @@
 
 import base64
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ from PIL import Image, ImageDraw
 
 from mmseg_crops.core.console import log
 from mmseg_crops.core.errors import DataError
-from mmseg_crops.data.formats.fields import as_label, as_points
-from mmseg_crops.data.formats.regions import Footprint, Region, clipped
+from mmseg_crops.data.shapes.fields import as_label, as_points
+from mmseg_crops.data.shapes.regions import Footprint, Region, clipped
 from mmseg_crops.imaging.photos import Shape, open_image
 
+#: The flag of an outline that stands for no plant.
+MASK_ONLY = "mask_only"
 _LINE_WIDTH = 10
 _POINT_RADIUS = 5
 _POLYGONS = ("polygon", "oriented_rectangle", "rotation", "quadrilateral", "cuboid")
@@ -38,14 +41,50 @@ def parse_shape(file: Path, number: int, shape: Any) -> Region | None:
     if len(points) < _FEWEST_POINTS[kind]:
         log.warning(f"{where} ({label}) is skipped: a {kind} with only {len(points)} points.")
         return None
+    group, flags = shape.get("group_id"), shape.get("flags")
+    region = partial(
+        Region,
+        label,
+        f"shape {number}",
+        group=None if group is None else f"group {group}",
+        mask_only=isinstance(flags, dict) and bool(flags.get(MASK_ONLY)),
+    )
     if kind == "mask":
-        png = decode_base64(shape.get("mask"), where)
-        return Region(label, f"shape {number}", partial(_paste, file, png, points))
+        return region(partial(_paste, file, decode_base64(shape.get("mask"), where), points))
+    if kind in ("point", "points"):
+        return region(partial(_draw, kind, points), is_outline=False, points=points)
+    box = np.array([points.min(0), points.max(0)]) if kind == "rectangle" else None
     if kind == "ellipse":
         kind, points = "polygon", _ellipse(points, shape.get("direction") or 0, where)
     elif kind == "cuboid" or (kind == "rectangle" and len(points) > 2):
         kind, points = "polygon", cv2.convexHull(points.astype(np.float32))[:, 0].astype(float)
-    return Region(label, f"shape {number}", partial(_draw, kind, points))
+    return region(partial(_draw, kind, points), is_outline=box is None, box=box)
+
+
+def parse_shapes(file: Path, shapes: Any) -> list[Region]:
+    """Check a file's ``shapes``. A point in the group of a box or outline is its keypoint, by any name."""
+    if not isinstance(shapes, list):
+        raise DataError(f'{file}: "shapes" is not a list. Save the file again in LabelMe.')
+    regions = [region for n, shape in enumerate(shapes, 1) if (region := parse_shape(file, n, shape))]
+    owners = {region.group: region.label for region in reversed(regions) if region.points is None}
+    return [
+        replace(region, label=owners.get(region.group, region.label))
+        if region.group and region.points is not None
+        else region
+        for region in regions
+    ]
+
+
+def labelme_shape(label: str, kind: str, points: Any, mask_only: bool = False) -> dict[str, Any]:
+    """Return an entry of ``shapes``."""
+    flags = {MASK_ONLY: True} if mask_only else {}
+    return {"label": label, "points": points, "group_id": None, "shape_type": kind, "flags": flags}
+
+
+def labelme_file(photo: str, shape: Shape, shapes: list[dict[str, Any]], flags: dict[str, bool]) -> Any:
+    """Return the content of a file that lies beside its photo."""
+    content = {"version": "5.0.1", "flags": flags, "shapes": shapes, "imagePath": photo, "imageData": None}
+    return content | {"imageHeight": shape[0], "imageWidth": shape[1]}
 
 
 def _ellipse(points: np.ndarray, turn: Any, where: str) -> np.ndarray:

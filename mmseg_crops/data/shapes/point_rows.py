@@ -1,0 +1,49 @@
+"""A table with a row for each plant: its x and y in pixels, and perhaps its photo and its class."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from mmseg_crops.core.errors import DataError
+from mmseg_crops.core.spreadsheet import read_table
+from mmseg_crops.data.shapes.fields import as_label, as_points
+from mmseg_crops.data.shapes.regions import Region
+
+_HEADINGS = {
+    "x": ("x", "cx", "centre_x", "center_x", "x_px"),
+    "y": ("y", "cy", "centre_y", "center_y", "y_px"),
+    "photo": ("image", "photo", "file", "filename", "file_name", "image_name", "img", "image_path"),
+    "class": ("class", "label", "category", "class_name"),
+}
+
+
+def read_point_rows(
+    path: Path, encoding: str | None, label: str
+) -> Iterator[tuple[str, Region | None]] | None:
+    """Return each row's photo, if it names one, and its point; or None, for a table without x and y.
+
+    Points without a class get ``label``. A row with only a photo says that it has no plants.
+    """
+    table = read_table(path, encoding, lambda row: {"x", "y"} <= set(_columns(row)))
+    if table is None:
+        return None
+    columns = _columns(table[0])
+
+    def parsed(line: int, row: list[str]) -> tuple[str, Region | None]:
+        where = f"{path}: line {line}"
+        if any(row[len(table[0]) :]):
+            raise DataError(f"{where} has more cells than the header. Write decimals with a point.")
+        cells = {key: row[at] if at < len(row) else "" for key, at in columns.items()}
+        if not (cells["x"] or cells["y"]):
+            return cells.get("photo", ""), None
+        point = as_points([cells[key].replace(",", ".") for key in "xy"], where)
+        name = as_label(cells["class"], where) if "class" in cells else label
+        return cells.get("photo", ""), Region(name, f"line {line}", is_outline=False, points=point)
+
+    return (parsed(*row) for row in table[1])
+
+
+def _columns(header: list[str]) -> dict[str, int]:
+    names = [cell.casefold().replace(" ", "_") for cell in header]
+    return {
+        key: names.index(name) for key, known in _HEADINGS.items() for name in known[::-1] if name in names
+    }

@@ -1,4 +1,4 @@
-"""Fields with a known count, composed of real or drawn plant masks."""
+"""Fields with a known count, composed of real plant masks."""
 
 from pathlib import Path
 
@@ -25,9 +25,7 @@ def turned(plant: np.ndarray, rng: np.random.Generator, scale: float = 1.0) -> n
     return cropped(cv2.warpAffine(plant.astype(np.uint8) * 255, matrix, (side, side)) > 127)
 
 
-def clump(
-    plants: list[np.ndarray], rng: np.random.Generator, most: float = 0.15, in_line: bool = False
-) -> np.ndarray:
+def clump(plants: list[np.ndarray], rng: np.random.Generator, most: float = 0.15) -> np.ndarray:
     """Slide each plant into the earlier ones until a random share, up to ``most``, of the smaller is covered.
 
     Returns the plants' numbers, from 1.
@@ -37,10 +35,10 @@ def clump(
         height, width = plant.shape
         owners = np.pad(owners, ((height, height), (width, width)))
         taken = owners > 0
-        host = number - 1 if in_line else rng.integers(max(1, number - 2), number)
+        host = rng.integers(max(1, number - 2), number)
         rows, columns = np.nonzero(owners == host)
         limit = rng.uniform(0, most) * min(plant.sum(), len(rows))
-        direction = np.exp(1j * (rng.normal(0, 0.15) if in_line else rng.uniform(0, 2 * np.pi)))
+        direction = np.exp(1j * rng.uniform(0, 2 * np.pi))
         centred = complex(columns.mean() - width / 2, rows.mean() - height / 2)
         touching = False
         for distance in range(max(owners.shape), 0, -1 - min(plant.shape) // 60):
@@ -60,23 +58,27 @@ def clump(
 
 
 def field(plants: list[np.ndarray], rng: np.random.Generator, count: int = 60) -> np.ndarray:
-    """Return a 0/1 mask of ``count`` plants. Half of them overlap a neighbour, in twos and some threes."""
+    """Return a 0/1 mask of ``count`` plants."""
+    return (numbered_field(plants, rng, count) > 0).view(np.uint8)
+
+
+def numbered_field(plants: list[np.ndarray], rng: np.random.Generator, count: int) -> np.ndarray:
+    """Return a mask of the plants' numbers. Half of them overlap a neighbour, in twos and some threes."""
     groups = [1] * (count - count // 2)
     while (left := count - sum(groups)) > 0:
         groups.append(left if left < 4 else 3 if left > 4 and rng.random() < 0.2 else 2)
     shapes = [
-        clump([turned(plants[i], rng) for i in rng.integers(len(plants), size=size)], rng) > 0
-        for size in groups
+        clump([turned(plants[i], rng) for i in rng.integers(len(plants), size=size)], rng) for size in groups
     ]
     side = int(np.sqrt(3 * sum(shape.size for shape in shapes)))
     mask = np.zeros((side, side), np.uint8)
     for shape in sorted(shapes, key=np.size, reverse=True):
         # Free plants may stand as close as two pixels to each other.
-        keep_out = cv2.dilate(np.pad(shape, 2).astype(np.uint8), np.ones((5, 5), np.uint8))
+        keep_out = cv2.dilate(np.pad(shape > 0, 2).astype(np.uint8), np.ones((5, 5), np.uint8))
         while True:
             top, left = rng.integers(side - np.array(keep_out.shape))
             window = mask[top : top + keep_out.shape[0], left : left + keep_out.shape[1]]
-            if not (window & keep_out).any():
-                window[2:-2, 2:-2] |= shape
+            if not (window * keep_out).any():
+                window[2:-2, 2:-2] |= np.where(shape, shape + mask.max(), 0).astype(np.uint8)
                 break
     return mask

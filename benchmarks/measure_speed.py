@@ -1,6 +1,9 @@
 """Time, memory and report size of ``measure``, on fields composed of real plant masks.
 
 python benchmarks/measure_speed.py photos|mosaic|report CWF788/val/masks
+python benchmarks/measure_speed.py against CWF788/val/masks OTHER_PYTHON
+
+The second times a mosaic of 100,000 plants beside another version, which OTHER_PYTHON has installed.
 """
 
 import json
@@ -13,11 +16,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import rasterio
-from fields import field, real_plants
+from fields import field, numbered_field, real_plants
 from PIL import Image
 from recording import record
+from scipy.ndimage import center_of_mass
 
 from mmseg_crops.api.measure import measure
+from mmseg_crops.imaging.centres import Centres, centres_path, write_centres
 from mmseg_crops.imaging.masks import default_palette, read_mask, write_mask
 from mmseg_crops.plants.classes import PlantClasses
 from mmseg_crops.plants.detection import find_plants
@@ -28,7 +33,7 @@ CLASSES = ("background", "plant")
 PROPERTIES = ("centroid", "area", "bbox", "perimeter", "area_convex", "solidity", "feret_diameter_max")
 CHILD = """
 import json, resource, sys, time
-from mmseg_crops.api.measure import measure
+from mmseg_crops import measure
 start = time.perf_counter()
 plants = measure(*sys.argv[1:]).plants
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
@@ -73,21 +78,49 @@ def photos(real, rng, folder):
     return figures
 
 
+def write_mosaic(path, real, rng, rows, columns):
+    """Write a mask of 1 cm pixels and return its plants. They are about 35 pixels wide, and half touch."""
+    fields = [numbered_field(real, rng, 50) for _ in range(8)]
+    blocks = [resized((ids > 0).view(np.uint8), (512, 512)) for ids in fields]
+    places = [
+        np.array(center_of_mass(ids > 0, ids, range(1, 51)))[:, ::-1] * 512 / len(ids) for ids in fields
+    ]
+    grid, plants = rasterio.Affine(0.01, 0, 5e5, 0, -0.01, 44e5), []
+    profile = dict(count=1, dtype="uint8", tiled=True, compress="deflate", zlevel=1, crs="EPSG:32614")
+    with rasterio.open(path, "w", "GTiff", 512 * columns, 512 * rows, transform=grid, **profile) as file:
+        for row in range(rows):
+            chosen = rng.integers(8, size=columns)
+            band = np.hstack([blocks[index] for index in chosen])
+            file.write(band, 1, window=((512 * row, 512 * row + 512), (0, 512 * columns)))
+            plants += [places[index] + (512 * at, 512 * row) for at, index in enumerate(chosen)]
+        file.update_tags(**{"mmseg_crops.classes": json.dumps(CLASSES)})
+    table = np.pad(np.concatenate(plants), ((0, 0), (1, 2)), constant_values=((0, 0), (1, np.nan)))
+    return Centres(table, (1,), size=35)
+
+
+def in_a_process(path, out, python=sys.executable):
+    return json.loads(subprocess.check_output([python, "-c", CHILD, path, out], cwd=path.parent))
+
+
 def mosaic(real, rng, folder):
-    """Mosaics of 1 cm pixels, with plants about 35 pixels wide, half of them touching."""
-    blocks = [resized(field(real, rng, 50), (512, 512)) for _ in range(8)]
     figures = {}
     for rows, columns in ((10, 20), (20, 25), (40, 50)):
-        path, grid = folder / f"{rows}.tif", rasterio.Affine(0.01, 0, 5e5, 0, -0.01, 44e5)
-        profile = dict(count=1, dtype="uint8", tiled=True, compress="deflate", zlevel=1, crs="EPSG:32614")
-        with rasterio.open(path, "w", "GTiff", 512 * columns, 512 * rows, transform=grid, **profile) as file:
-            for row in range(rows):
-                band = np.hstack([blocks[index] for index in rng.integers(8, size=columns)])
-                file.write(band, 1, window=((512 * row, 512 * row + 512), (0, 512 * columns)))
-            file.update_tags(**{"mmseg_crops.classes": json.dumps(CLASSES)})
-        found = subprocess.check_output([sys.executable, "-c", CHILD, path, folder / f"out{rows}"])
-        figures[50 * rows * columns] = {"megapixels": round(rows * columns * 0.512**2)} | json.loads(found)
+        write_mosaic(path := folder / f"{rows}.tif", real, rng, rows, columns)
+        size = {"megapixels": round(rows * columns * 0.512**2)}
+        figures[50 * rows * columns] = size | in_a_process(path, folder / f"out{rows}")
     return figures
+
+
+def against(real, rng, folder):
+    centres = write_mosaic(path := folder / "field.tif", real, rng, 40, 50)
+    figures = {"other": in_a_process(path, folder / "a", sys.argv[3])}
+    figures["components"] = in_a_process(path, folder / "b")
+    write_centres(centres_path(path), centres)
+    figures["centres"] = in_a_process(path, folder / "c")
+    return {
+        name: own | {"ratio": round(own["seconds"] / figures["other"]["seconds"], 2)}
+        for name, own in figures.items()
+    }
 
 
 def report(real, rng, folder):
@@ -109,7 +142,7 @@ def report(real, rng, folder):
 
 
 if __name__ == "__main__":
-    job = {"photos": photos, "mosaic": mosaic, "report": report}[sys.argv[1]]
+    job = {"photos": photos, "mosaic": mosaic, "against": against, "report": report}[sys.argv[1]]
     with tempfile.TemporaryDirectory() as scratch:
         record(
             f"measure_{job.__name__}",

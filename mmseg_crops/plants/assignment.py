@@ -10,6 +10,7 @@ from functools import partial
 import cv2
 import numpy as np
 
+from mmseg_crops.core.parallel import usable_cores
 from mmseg_crops.imaging.runs import runs
 
 #: In typical plant sizes: how far a plant reaches along its own piece, and to a loose one.
@@ -18,6 +19,7 @@ REACH, _LOOSE_REACH = 2.5, 0.6
 _STEM_REACH = 0.25
 #: Runs are cut at multiples of this, so that none leaves a plant's reach and comes back.
 _LONGEST_RUN = 32
+_MANY_RUNS = 20_000
 
 
 def assign(pixels: np.ndarray, places: np.ndarray, size: float, left: int) -> tuple[np.ndarray, ...]:
@@ -33,12 +35,21 @@ def assign(pixels: np.ndarray, places: np.ndarray, size: float, left: int) -> tu
     tenants = np.bincount(homes, minlength=count) * (np.arange(count) > 0)
     rows, starts, stops = _short_runs(pixels, left)
     own, apart = pieces[rows, starts], 2 * REACH * size
-    owned = []
+    # Most runs lie near the only centre of their piece, which needs no search.
+    only = np.zeros(count, int)
+    only[homes] = np.arange(len(places))
+    x, y = places[only[own]].T
+    sure = (tenants[own] == 1) & (np.hypot(np.maximum(x - starts, stops - 1 - x), rows - y) < REACH * size)
+    owned = [np.column_stack([starts, stops - 1, rows, only[own]])[sure]]
     # In a third dimension, each piece lies out of the others' reach.
-    for chosen, levels, reach in ((tenants[own] > 0, apart, REACH), (tenants[own] == 0, 0, _LOOSE_REACH)):
+    for chosen, levels, reach in (
+        (~sure & (tenants[own] > 0), apart, REACH),
+        (tenants[own] == 0, 0, _LOOSE_REACH),
+    ):
         tree = KDTree(np.column_stack([places, homes * levels]), balanced_tree=False)
-        stretches = np.column_stack([starts, stops - 1, rows, own * levels])[chosen]
-        owned += _divided(stretches, partial(tree.query, distance_upper_bound=reach * size))
+        stretches = np.column_stack([starts[chosen], stops[chosen] - 1, rows[chosen], own[chosen] * levels])
+        threads = usable_cores() if len(stretches) > _MANY_RUNS else 1
+        owned += _divided(stretches, partial(tree.query, distance_upper_bound=reach * size, workers=threads))
     first, last, rows, owners = np.concatenate(owned).T
     first, last, rows, owners = (column[owners < len(places)] for column in (first, last, rows, owners))
 

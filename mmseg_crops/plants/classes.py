@@ -78,6 +78,8 @@ class PlantClasses:
 
     def pixels(self, mask: np.ndarray) -> np.ndarray:
         """Return 1 where ``mask`` is plant and 0 elsewhere, as ``uint8``."""
+        if len(self.plant) == 1:  # several times as fast
+            return (mask == self.plant[0]).view(np.uint8)
         return cv2.LUT(mask, self._is_plant)
 
     @cached_property

@@ -314,7 +314,9 @@ def test_tiles_carry_a_mosaics_points(folder, draw, tmp_path, kind, mm_per_px):
         for stem in folder.splits
         for plant in folder.plants(stem)
     ]
-    assert len(folder.splits) == (3 if mm_per_px else 4) and np.array(sorted(map(tuple, found))) == near(places, 0.02)
+    assert len(folder.splits) == (3 if mm_per_px else 4) and np.array(sorted(map(tuple, found))) == near(
+        places, 0.02
+    )
 
 
 def test_an_outline_across_tiles_is_in_both_masks_and_counts_once(folder, draw, tmp_path):

@@ -13,7 +13,7 @@ import onnx
 from mmseg_crops.core.console import track
 from mmseg_crops.data.dataset import Sample, spread
 from mmseg_crops.deploy.export.conversion import Graph
-from mmseg_crops.inference.backends.onnx_file import INPUT
+from mmseg_crops.inference.backends.onnx_file import CENTRES, INPUT, LOGITS
 from mmseg_crops.inference.tiler import padded, tile_shape
 from mmseg_crops.inference.views import PhotoView
 
@@ -44,17 +44,30 @@ def quantise(graph: Graph, tiles: Sequence[np.ndarray]) -> Graph:
     import nncf
 
     nncf.set_log_level(logging.ERROR)
+    floats = _float_nodes(graph.proto.graph)
+    if graph.card.counting and graph.card.has_masks:  # the head is small, and a count turns on small changes
+        floats += sorted(_feeding(graph.proto.graph, CENTRES) - _feeding(graph.proto.graph, LOGITS))
     with redirect_stdout(sys.stderr if sys.stderr.isatty() else io.StringIO()):  # its progress bars
         quantised = nncf.quantize(
             graph.proto,
             nncf.Dataset(tiles, lambda tile: {INPUT: tile[None]}),
             subset_size=len(tiles),
             preset=nncf.QuantizationPreset.MIXED,
-            ignored_scope=nncf.Scope(names=_float_nodes(graph.proto.graph), validate=False),
+            ignored_scope=nncf.Scope(names=floats, validate=False),
             # Without VNNI, products of full 8-bit weights saturate. With 7 bits the file suits any CPU.
             advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE),
         )
     return replace(graph, proto=quantised)
+
+
+def _feeding(graph: onnx.GraphProto, output: str) -> set[str]:
+    """Name the nodes that an output depends on."""
+    needed, names = {output}, set()
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            needed.update(node.input)
+            names.add(node.name)
+    return names
 
 
 def _float_nodes(graph: onnx.GraphProto) -> list[str]:

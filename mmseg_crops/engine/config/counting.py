@@ -20,8 +20,12 @@ _HEADS = ("decode_head", "auxiliary_head")
 _WIDTHS = {"decode_head": (24, 36, 48, 48), "auxiliary_head": (16, 16, 24, 32)}
 _LOSS_WEIGHTS = {"decode_head": 1.0, "auxiliary_head": 0.15}
 _PROBE = 256
-#: A peak's standard deviation is this share of a plant's size, within these bounds in pixels.
-_SIGMA_SHARE, _SIGMAS = 0.135, (2, 8)
+#: A peak's standard deviation is this share of a plant's box, or of the room to the next point.
+_SIGMA_SHARES = {True: 0.135, False: 0.09}
+#: Its bounds in pixels.
+_SIGMAS = 2, 8
+#: With one point a photo, nothing tells a plant's size.
+_UNKNOWN_SIZE = 64.0
 
 
 def head_key(model: Any) -> str | None:
@@ -83,12 +87,11 @@ def fit_sizes(cfg: Config, written: Written, dataset: Any) -> float:
     key = str(head_key(cfg.model))
     plants, head = LabelledPhotos.of(dataset).plants(scale_of(cfg, dataset)), value_at(cfg, key)
     boxed = any(np.isfinite(table[:, SIZE]).any() for table in plants)
-    # With one point a photo, nothing tells a plant's size.
-    size = (
-        head["size"] if _is_set(written, key, "size") else typical_size(plants) or _SIGMAS[1] / _SIGMA_SHARE
-    )
+    size = head["size"] if _is_set(written, key, "size") else typical_size(plants) or _UNKNOWN_SIZE
     found = dict(
-        size=round(size, 1), sigma=round(float(np.clip(_SIGMA_SHARE * size, *_SIGMAS)), 1), sizes=boxed
+        size=round(size, 1),
+        sigma=round(float(np.clip(_SIGMA_SHARES[boxed] * size, *_SIGMAS)), 1),
+        sizes=boxed,
     )
     head.update({name: value for name, value in found.items() if not _is_set(written, key, name)})
     if head["sizes"] and not boxed:

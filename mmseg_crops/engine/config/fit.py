@@ -96,7 +96,7 @@ def _fit_counting(cfg: Config, written: Written, dataset: Any) -> None:
     if counting.head_key(cfg.model) == "model.decode_head":
         (cfg.get("val_cfg") or {}).pop("try_tiles", None)
         # Centres need little around them, and are learnt sooner from many small crops than from a few large.
-        now, crop = short_runs.settings_of(cfg), max(128, round_up(round(4 * size), 32))
+        now, crop = short_runs.settings_of(cfg), max(128, round_up(round(3.5 * size), 32))
         if cfg.get("short_runs") and now.get("crop", 0) > crop:
             short_runs.apply_settings(cfg, {"crop": crop, "batch": max(8, now.get("batch", 1))}, written)
 

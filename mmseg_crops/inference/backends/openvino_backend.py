@@ -50,12 +50,15 @@ class OpenVinoBackend:
         requests = self._requests_for((height, width))
         tiles = np.require(tiles, requirements=["C", "W"])
         logits = np.empty((count, self.file.card.planes, height, width), np.float32)
+        parts = np.split(logits, [len(self.file.card.classes)] * bool(self.file.card.counting), axis=1)
 
         def run(index: int) -> None:
             request = requests.get()
             try:
                 request.set_input_tensor(ov.Tensor(tiles[index : index + 1], shared_memory=True))
-                request.set_output_tensor(ov.Tensor(logits[index : index + 1], shared_memory=True))
+                # Each output goes straight to its place, which is far faster than joining them.
+                for output, part in enumerate(parts):
+                    request.set_output_tensor(output, ov.Tensor(part[index : index + 1], shared_memory=True))
                 request.start_async()
                 request.wait()
             finally:
@@ -90,9 +93,8 @@ class OpenVinoBackend:
             return core.import_model(io.BytesIO(entry.read_bytes()), "CPU", settings)
         try:
             whole = self.file.graph.clone()
-            planes = [whole.output(name).node.input_value(0) for name in plane_outputs(self.file.card)]
-            joined = planes[0] if len(planes) == 1 else ov.opset13.concat(planes, 1).output(0)
-            graph = ov.Model([joined], whole.get_parameters())
+            outputs = [whole.output(name).node for name in plane_outputs(self.file.card)]
+            graph = ov.Model(outputs, whole.get_parameters())
             graph.reshape({INPUT: [1, *shape, 3]})
             compiled = core.compile_model(graph, "CPU", settings)
         except RuntimeError as error:

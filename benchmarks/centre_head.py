@@ -1,4 +1,4 @@
-"""What counting costs: the time of `predict` with and without the head, and INT8's change of the counts.
+"""What the head costs `predict` in time and mask IoU, and how far INT8 and tiles move its counts.
 
     python benchmarks/centre_head.py WORK_DIR --data DATA [--without WORK_DIR] --name NAME
 
@@ -10,13 +10,19 @@ import argparse
 import statistics
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from recording import record
 
 import mmseg_crops
+from mmseg_crops.data.dataset import DataSet
+from mmseg_crops.inference.predictor import Predictor
+from mmseg_crops.inference.views import PhotoView
+from mmseg_crops.scoring.counts import match
 
-PAIRS = 9
+PAIRS, TILE = 9, 384
 
 
 def seconds(model, photos, out, only):
@@ -28,6 +34,17 @@ def seconds(model, photos, out, only):
 def totals(model, data):
     counts = mmseg_crops.evaluate(model, data)["counts"]
     return {name: sum(entry["counted"]) for name, entry in counts.items()}
+
+
+def in_tiles(model, data):
+    """Count the test photos whole and in small tiles, and pair the plants within two pixels."""
+    whole = mmseg_crops.load(model)
+    tiled, sums = Predictor(whole.backend, replace(whole.card, window=(TILE, TILE))), np.zeros(3, int)
+    for sample in DataSet.open(data).samples("test"):
+        view = PhotoView(sample.photo)
+        found = [predictor.segment(view).centres.plants for predictor in (whole, tiled)]
+        sums += [*map(len, found), len(match(*found, 2)[0])]
+    return dict(zip(("whole", "tiles", "paired"), sums.tolist(), strict=True))
 
 
 def compare(counting, plain, data, work):
@@ -62,6 +79,7 @@ if __name__ == "__main__":
             args.work_dir, work / "int8.onnx", int8=True, data=args.data, max_loss=100
         ).path
         figures = {"plants_on_test": {"f32": totals(model, args.data), "int8": totals(int8, args.data)}}
+        figures["tiles_on_test"] = in_tiles(model, args.data)
         if args.without:
             figures |= compare(
                 model, mmseg_crops.export(args.without, work / "plain.onnx").path, args.data, work

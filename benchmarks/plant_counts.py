@@ -1,63 +1,39 @@
-"""Are plants counted right, with one set of defaults?
+"""Counts from masks alone, by our components and by plain ones, on real plants.
 
-    python benchmarks/plant_counts.py CWF788/test/masks [SEEDS]
+    python benchmarks/plant_counts.py BEAN MAIZE_PLOTS
 
-SEEDS is a folder of LabelMe files with one polygon a seed. Their author's masks lie in SEEDS-expected.
+Both are prepared data sets with plants. For bean its labelled masks are counted, and for maize `green`'s.
 """
 
-import json
 import sys
-from pathlib import Path
 
 import cv2
 import numpy as np
-from fields import field, real_plants
 from recording import record
 
+import mmseg_crops
+from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.imaging.masks import read_mask
+from mmseg_crops.imaging.photos import read_photo
 from mmseg_crops.plants.classes import PlantClasses
+from mmseg_crops.plants.components import LEAST_PIXELS
 from mmseg_crops.plants.detection import find_plants
 from mmseg_crops.plants.windowed_mask import WindowedMask
 
-FIELDS, PLANTS = 20, 60
 
-
-def counts(mask):
-    """Return our count, which is 0 where there is none, and that of plain connected components."""
-    plants = find_plants(WindowedMask.of(mask), PlantClasses.choose(["background", "plant"]))
-    return plants.count or 0, cv2.connectedComponents(mask)[0] - 1
-
-
-def main():
-    folder = Path(sys.argv[1])
-    masks = [
-        (cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) > 0).view(np.uint8)
-        for path in sorted(folder.glob("*.png"))
-    ]
-    figures = {"masks": len(masks), "one_plant": sum(counts(mask)[0] == 1 for mask in masks)}
-    real, rng = real_plants(folder), np.random.default_rng(0)
-    fields = [field(real, rng, PLANTS) for _ in range(FIELDS)]
-    for name, zoom in (("fields", 1), ("fields_at_a_third", 1 / 3)):
-        resized = (
-            cv2.resize(mask * 255, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA) > 127
-            for mask in fields
-        )
-        ours, plain = np.transpose([counts(mask.view(np.uint8)) for mask in resized])
-        figures[name] = {
-            "true": FIELDS * PLANTS,
-            "counted": int(ours.sum()),
-            "mean_error": round(np.abs(ours / PLANTS - 1).mean(), 4),
-            "worst_error": round(np.abs(ours / PLANTS - 1).max(), 4),
-            "components_mean_error": round(np.abs(plain / PLANTS - 1).mean(), 4),
-        }
-    for path in sorted(Path(sys.argv[2]).glob("*.json")) if len(sys.argv) > 2 else ():
-        polygons = sum(shape["label"] == "seed" for shape in json.loads(path.read_bytes())["shapes"])
-        ours, plain = counts(
-            (read_mask(Path(f"{path.parent}-expected", f"{path.stem}.png")) == 1).view(np.uint8)
-        )
-        figures[f"seeds_{path.stem}"] = {"polygons": polygons, "counted": ours, "components": plain}
-    record("plant_counts", figures)
+def errors(dataset, sample, green):
+    """Return by how much our components, and plain ones, miss a photo's count."""
+    mask = read_mask(sample.mask) if dataset.has_masks else green.predict(read_photo(sample.photo))
+    pixels = (mask == 1).view(np.uint8)
+    ours = find_plants(WindowedMask.of(pixels), PlantClasses.choose(["background", "plant"])).countable.sum()
+    plain = (cv2.connectedComponentsWithStats(pixels)[2][1:, cv2.CC_STAT_AREA] >= LEAST_PIXELS).sum()
+    return np.abs(np.array([ours, plain]) - len(dataset.centres(sample).plants))
 
 
 if __name__ == "__main__":
-    main()
+    figures, green = {}, mmseg_crops.load("green")
+    for name, dataset in zip(("bean", "maize"), map(DataSet.open, sys.argv[1:]), strict=True):
+        for split in ("val", "test"):
+            means = np.mean([errors(dataset, sample, green) for sample in dataset.samples(split)], 0).round(2)
+            figures[f"{name}_{split}"] = dict(zip(("MAE", "plain_MAE"), means.tolist(), strict=True))
+    record("plant_counts", figures)

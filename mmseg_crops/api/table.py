@@ -61,6 +61,10 @@ def table(
     ):
         raise UsageError(f"{out}: holds other files. Choose another --out, or pass --overwrite.")
     dataset = DataSet.open(data)
+    if not dataset.has_masks:
+        raise UsageError(
+            f"{data}: has only points or boxes, and the papers' tables score masks. Use train and eval."
+        )
 
     from mmseg_crops.deploy.components import import_components
 

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from mmseg_crops.core.errors import UsageError
-from mmseg_crops.imaging.centres import inside, moved
+from mmseg_crops.imaging.centres import PLACE, SIZE, inside, moved
 from mmseg_crops.imaging.photos import Shape
 
 #: The key of the table of plants. A step that has the attribute ``moves_plants`` keeps it right itself.
 PLANTS = "plants"
 #: A plant so many pixels outside a crop still reaches into it.
 MARGIN = 48
+#: A plant is labelled if a photo shows this share of its box.
+_LEAST_SEEN = 0.2
 _PLACES = "source_places"
 #: Added to the places, so that none looks like the 255 or 0 that steps fill in.
 _OFFSET = 1000
@@ -33,7 +35,8 @@ def run_with_plants(steps: Sequence[Callable], results: Any) -> Any:
         if results is None:
             return None
         if "data_samples" in results:
-            results["data_samples"].set_metainfo({key: before[key] for key in (PLANTS, "lacks_outlines")})
+            plants = _as_labelled(before[PLANTS], before["gt_seg_map"].shape)
+            results["data_samples"].set_metainfo({PLANTS: plants, "lacks_outlines": before["lacks_outlines"]})
             break
         results["seg_fields"] = [key for key in results["seg_fields"] if key != _PLACES]
         after, shape = results.pop(_PLACES, None), results["gt_seg_map"].shape
@@ -43,6 +46,18 @@ def run_with_plants(steps: Sequence[Callable], results: Any) -> Any:
             raise _cannot_follow(step)
         results[PLANTS] = inside(moved(before[PLANTS], _fitted(after, step)), shape, MARGIN)
     return results
+
+
+def _as_labelled(plants: np.ndarray, shape: Shape) -> np.ndarray:
+    """Cut boxes at a crop's edge, as people do at a photo's. A centre beyond it moves to what is seen."""
+    places, sizes, plants = plants[:, PLACE], plants[:, SIZE], plants.copy()
+    last = np.subtract(shape[::-1], 0.5)
+    low, high = ((places + side * sizes).clip(-0.5, last) for side in (-0.5, 0.5))
+    seen = (high - low).prod(1) > _LEAST_SEEN * sizes.prod(1)
+    beyond = seen[:, None] & ((places < -0.5) | (places > last))
+    plants[:, PLACE] = np.where(beyond, (low + high) / 2, places)
+    plants[seen, SIZE] = (high - low)[seen]
+    return plants
 
 
 @lru_cache(4)

@@ -26,6 +26,8 @@ class RandomView(BaseTransform):
         flip: Mirror along each axis half of the time.
         focus: The share of crops placed on a plant. Every class in the photo is then as likely as another,
             however few its pixels.
+        plain: The share of crops that are neither turned nor zoomed. They stay as sharp as the photos, and
+            keep the direction of their rows.
     """
 
     moves_plants = True
@@ -37,12 +39,16 @@ class RandomView(BaseTransform):
         zoom: Sequence[float] = (1, 1),
         flip: bool = True,
         focus: float = 0,
+        plain: float = 0,
     ) -> None:
         self.size, self.degrees, self.zoom, self.flip, self.focus = size, degrees, zoom, flip, focus
+        self.plain = plain
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         angle = np.radians(np.random.uniform(-self.degrees, self.degrees))
         step = 1 / np.exp(np.random.uniform(*np.log(self.zoom)))  # photo pixels for each crop pixel
+        if self.plain and np.random.rand() < self.plain:
+            angle, step = 0, 1
         signs = np.random.choice([-1, 1], 2) if self.flip else np.ones(2)
         axes = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * signs * step
         centre = self._centre(results["gt_seg_map"], results.get(PLANTS, as_plants()), self.size * step)

@@ -76,8 +76,10 @@ class Counting:
     sigma: float
     #: Whether it gives each plant's width and height.
     sizes: bool
-    #: For each counted class, the part of a plant from which a peak counts as a further one.
+    #: For each counted class, the share of the density from which a peak is a plant.
     thresholds: tuple[float, ...]
+    #: On every width and height. People draw boxes wider than high, or the reverse, which turned crops hide.
+    size_factors: tuple[float, float] = (1, 1)
 
 
 @dataclass(frozen=True)

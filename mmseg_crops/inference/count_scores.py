@@ -1,4 +1,4 @@
-"""A model's counts on labelled photos, and the thresholds at which they are best."""
+"""A model's counts on labelled photos, and the settings at which they are best."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmseg_crops.imaging.centres import CLASS, Centres, as_plants, pixels_under, resized
+from mmseg_crops.imaging.centres import CLASS, SIZE, Centres, as_plants, pixels_under, resized
 from mmseg_crops.imaging.photos import Shape
 from mmseg_crops.inference.card import Counting, ModelCard
 from mmseg_crops.inference.decoding import centres_at
@@ -26,6 +26,7 @@ from mmseg_crops.scoring.counts import (
 _THRESHOLDS = np.arange(LEAST_SHARE, 0.86, 0.025).round(3)
 #: The scores of thresholds this near are averaged, since the best of a few photos is largely luck.
 _SMOOTHING = 0.06
+_ENOUGH_SIZES = 20
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,23 @@ def score_counts(
     }
 
 
-def with_best_thresholds(card: ModelCard, photos: Sequence[CountedPhoto]) -> ModelCard:
-    """Return the card with the threshold at which each class is counted best. Without plants, a half."""
-    counting = card.counting
-    assert counting
+def calibrated(card: ModelCard, photos: Sequence[CountedPhoto]) -> ModelCard:
+    """Return the card with the thresholds and the size factors that suit these photos best."""
+    assert card.counting
+    counting = replace(card.counting, thresholds=_best_thresholds(card.counting, photos), size_factors=(1, 1))
+    ratios = [np.empty((0, 2))]
+    for index in counting.counted if counting.sizes else ():
+        distance = _distance(counting, photos, index)
+        for true, found in (photo.pair(counting, index) for photo in photos):
+            left, right = match(true, found, distance)
+            ratios.append(true[left, SIZE] / found[right, SIZE])
+    known = (joined := np.concatenate(ratios))[(joined > 0).all(1)]
+    width, height = np.median(known, 0).round(3).tolist() if len(known) >= _ENOUGH_SIZES else (1, 1)
+    return replace(card, counting=replace(counting, size_factors=(width, height)))
+
+
+def _best_thresholds(counting: Counting, photos: Sequence[CountedPhoto]) -> tuple[float, ...]:
+    """A class without plants gets a half."""
     window = np.exp(-(((_THRESHOLDS[:, None] - _THRESHOLDS) / _SMOOTHING) ** 2) / 2)
     best = []
     for index in counting.counted:
@@ -98,7 +112,7 @@ def with_best_thresholds(card: ModelCard, photos: Sequence[CountedPhoto]) -> Mod
         # Of thresholds that do equally well, the one nearest to plain rounding wins.
         smooth = window @ qualities / window.sum(1) - 0.02 * np.abs(_THRESHOLDS - 0.5)
         best.append(float(_THRESHOLDS[smooth.argmax()]) if sums[1] else 0.5)
-    return replace(card, counting=replace(counting, thresholds=tuple(best)))
+    return tuple(best)
 
 
 def _distance(counting: Counting | None, photos: Sequence[CountedPhoto], class_id: int) -> float:

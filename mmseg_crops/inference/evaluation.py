@@ -72,6 +72,12 @@ class Scorer:
         """Whether both the model and the labels have masks."""
         return self.predictor.card.has_masks and self.dataset.has_masks
 
+    @property
+    def _unmasked(self) -> set[int]:
+        counting, ids = self.predictor.card.counting, self.table[: len(self.dataset.classes)]
+        lacking = set(ids.tolist()) - set(np.delete(ids, self.dataset.unmasked).tolist())
+        return lacking | set(counting.unmasked if counting else ())
+
     def _run(self, sample: Sample) -> tuple[np.ndarray, Segmentation]:
         view = PhotoView(sample.photo)
         truth = read_mask(sample.mask)
@@ -87,6 +93,9 @@ class Scorer:
         matrix = np.zeros((classes, classes), np.int64)
         if self.scores_masks:
             matrix = count_confusion(cv2.LUT(truth, self.table), found.mask, classes)
+            for index in self._unmasked:  # to the side that has only its centres, its pixels are background
+                for lines in (matrix, matrix.T):
+                    lines[0], lines[index] = lines[0] + lines[index], 0
         if not self.dataset.counted:
             return matrix, None
         true = self.dataset.centres(sample).renumbered(dict(enumerate(self.table.tolist())))

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import cv2
 import numpy as np
 
-from mmseg_crops.imaging.centres import CLASS, COLUMNS, PLACE
+from mmseg_crops.imaging.centres import CLASS, COLUMNS, PLACE, SIZE
 from mmseg_crops.inference.card import Counting
 
 CELL, MAPS = 2, 4
@@ -82,6 +82,10 @@ class PeakFinder:
         tops = cv2.dilate(heat, np.ones((2 * self._apart + 1,) * 2, np.uint8))
         y, x = np.divmod(np.flatnonzero((heat == tops) & (heat > _LEAST_HEAT)), heat.shape[1])
         shares, angles = self._shares(density, y, x, heat[y, x])
+        for cells, length in zip((y, x), heat.shape, strict=True):
+            # The image's edge cuts off a part of a peak. The tanh is close to the normal distribution.
+            to_edge = np.minimum(cells + 0.5, length - cells - 0.5)
+            shares = shares * 2 / (1 + np.tanh(0.4 * to_edge / self._sigma))
         own = (CELL * y >= rows.start) & (CELL * y < rows.stop) & (shares > LEAST_SHARE)
         own &= (CELL * x >= columns.start) & (CELL * x < columns.stop)
         y, x = y[own], x[own]
@@ -130,13 +134,15 @@ def _thresholds(peaks: np.ndarray, counting: Counting) -> np.ndarray:
 
 def plants_at(peaks: np.ndarray, counting: Counting) -> np.ndarray:
     """Return the table of plants. Those of one peak stand in a line."""
-    counts = np.floor(peaks[:, SHARE] + 1 - _thresholds(peaks, counting)).clip(0, _MOST_A_PEAK).astype(int)
+    further = np.floor(peaks[:, SHARE] - 0.5).clip(0, _MOST_A_PEAK - 1).astype(int)
+    counts = (peaks[:, SHARE] > _thresholds(peaks, counting)) + further
     plants = peaks.repeat(counts, 0)
     steps = np.arange(len(plants)) - (counts.cumsum() - (counts + 1) / 2).repeat(counts)
     angles = plants[:, _ANGLE]
     plants[:, PLACE] += (
         1.5 * counting.sigma * steps[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
     )
+    plants[:, SIZE] *= counting.size_factors
     return plants[:, :SHARE]
 
 

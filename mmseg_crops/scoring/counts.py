@@ -84,8 +84,9 @@ def summarise_counts(
 
 
 def count_quality(figures: dict[str, Any], mean_count: float) -> float:
-    """Return one figure to choose by: F1, less the mean error as a share of the mean count."""
-    return float(np.nan_to_num(figures["F1"] or 0) - figures["MAE"] / max(mean_count, 1))
+    """Return one figure to choose by: F1, less the mean error and the bias as shares of the mean count."""
+    errors = (figures["MAE"] + abs(figures["bias"])) / max(mean_count, 1)
+    return float(np.nan_to_num(figures["F1"] or 0) - errors)
 
 
 def counts_as_text(counts: dict[str, dict[str, Any]]) -> list[str]:

@@ -144,6 +144,26 @@ def test_a_keypoint_is_the_centre_and_an_outline_around_points_no_further_plant(
     assert folder.plants("a") == near([[1, 10, 36, 0, 0], [1, 12, 18, 11, 11], [1, 30, 36, 0, 0]], 0)
 
 
+def test_a_pre_label_stays_counted_when_an_outline_is_added(folder):
+    guessed = folder.box("maize") | {"flags": {"mask_only": True}}
+    folder.labelme("a", guessed, point(15, 12), folder.box("maize", 40, 25, 50, 35), point(45, 30))
+    folder.prepare()
+    assert folder.plants("a")[:, :3] == near([row[:3] for row in POINTS]) and folder.result("a").sum() == 242
+
+
+def test_a_class_of_outlines_and_points_says_how_to_count_it(folder):
+    folder.labelme("a", folder.box("maize"), point(45, 30))
+    assert "--count maize" in folder.prepare() and folder.centres("a") is None
+
+
+def test_a_table_in_another_encoding_is_named(folder):
+    folder.photo("a.jpg")
+    folder.path("a.csv").write_text("label,x,y\n玉米,15,12\n", encoding="gbk")
+    assert "--encoding" in folder.prepare(code=1)
+    folder.prepare("--encoding", "gbk")
+    assert folder.classes == ("background", "玉米")
+
+
 def test_coco_outlines_take_their_keypoint_if_it_was_placed(folder):
     square = [[10, 10, 20, 10, 20, 20, 10, 20]]
     far = [[value + 24 for value in square[0]]]

@@ -7,7 +7,7 @@ import pytest
 from mmseg_crops.imaging.masks import default_palette
 from mmseg_crops.inference import predictor as predictor_module
 from mmseg_crops.inference.card import Counting, ModelCard, Scale
-from mmseg_crops.inference.count_scores import CountedPhoto, score_counts, with_best_thresholds
+from mmseg_crops.inference.count_scores import CountedPhoto, calibrated, score_counts
 from mmseg_crops.inference.predictor import Predictor
 from mmseg_crops.inference.views import ArrayView
 
@@ -73,5 +73,15 @@ def test_the_threshold_follows_the_labels_and_ignored_ground_counts_for_nothing(
     mask[60:] = 255
     photos = [CountedPhoto.of(true, mask, found, CARD)]
     assert score_counts(CARD, photos)["maize"]["counted"] == [0]
-    tuned = with_best_thresholds(CARD, photos)
+    tuned = calibrated(CARD, photos)
     assert tuned.counting.thresholds[0] < 0.35 and score_counts(tuned, photos)["maize"]["F1"] == 1
+
+
+def test_sizes_are_calibrated_to_the_way_that_boxes_were_drawn():
+    predictor, mask = Predictor(Painted(), CARD), np.zeros((96, 128), np.uint8)
+    found = predictor.segment(ArrayView(photo_of([(30, 30), (90, 60)], mask.shape)))
+    true = replace(found.centres, plants=found.centres.plants * (1, 1, 1, 1.1, 0.95))
+    photo = CountedPhoto.of(true, mask, found, CARD)
+    assert calibrated(CARD, [photo]).counting.size_factors == (1, 1)  # too few to tell
+    scores = score_counts(calibrated(CARD, [photo] * 10), [photo])["maize"]
+    assert scores["width_error"] < 0.002 and scores["height_error"] < 0.002

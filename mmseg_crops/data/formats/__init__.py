@@ -5,7 +5,7 @@ from importlib import import_module
 
 from mmseg_crops.core.console import listing, log
 from mmseg_crops.core.errors import DataError, UsageError
-from mmseg_crops.core.text import read_json
+from mmseg_crops.core.text import read_json, read_text
 from mmseg_crops.data.formats import instances
 from mmseg_crops.data.formats.annotation import Format, Reading
 from mmseg_crops.data.formats.source_folder import SourceFolder
@@ -59,9 +59,9 @@ def _with_instances(
 
 def _nothing_found(source: SourceFolder, options: Options) -> DataError:
     broken = []
-    for path in source.with_suffix(".json")[:20]:
+    for path in source.with_suffix(".json", ".csv", ".tsv")[:20]:
         try:
-            read_json(path, options.encoding)
+            (read_json if path.suffix.lower() == ".json" else read_text)(path, options.encoding)
         except DataError as error:
             broken.append(error)
     return DataError(

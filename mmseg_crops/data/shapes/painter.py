@@ -45,9 +45,17 @@ class Painter:
             (self.classes.ids[region.label], region.is_outline, region.mask_only) for _, region in shapes
         }
         marked = {index for index, is_outline, _ in kinds if not is_outline} - {0, IGNORE}
-        unasked = {index for index in marked if (index, True, False) not in kinds}
+        # Pre-labels have a point for each plant beside outlines that are none.
+        unasked = {
+            index for index in marked if (index, True, False) not in kinds or (index, True, True) in kinds
+        }
         #: The ids of the classes whose shapes are plants, and those of them that have no outline.
         self.counted = options.counted_among(self.classes.names, unasked)
+        for index in sorted(marked - set(self.counted)) if not options.count else ():
+            name = self.classes.names[index]
+            log.warning(
+                f"{name} has outlines beside points or boxes. To count its plants, add --count {name}."
+            )
         outlined = {index for index, is_outline, _ in kinds if is_outline}
         self.unmasked = tuple(index for index in self.counted if index not in outlined)
 

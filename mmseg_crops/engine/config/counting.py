@@ -17,7 +17,7 @@ from mmseg_crops.imaging.centres import SIZE, typical_size
 
 _HEADS = ("decode_head", "auxiliary_head")
 #: Its width at strides 4, 8, 16 and 32. Beside another head it must cost little.
-_WIDTHS = {"decode_head": (24, 36, 48, 48), "auxiliary_head": (16, 16, 24, 32)}
+_WIDTHS = {"decode_head": (40, 56, 72, 72), "auxiliary_head": (16, 16, 24, 32)}
 _LOSS_WEIGHTS = {"decode_head": 1.0, "auxiliary_head": 0.15}
 _PROBE = 256
 #: A peak's standard deviation is this share of a plant's box, or of the room to the next point.

@@ -93,6 +93,8 @@ def fit(
 
 def _fit_counting(cfg: Config, written: Written, dataset: Any) -> None:
     size = counting.fit_sizes(cfg, written, dataset)
+    if cfg.get("short_runs"):
+        short_runs.apply_settings(cfg, {"plain": 0.5}, written)
     if counting.head_key(cfg.model) == "model.decode_head":
         (cfg.get("val_cfg") or {}).pop("try_tiles", None)
         # Centres need little around them, and are learnt sooner from many small crops than from a few large.

@@ -113,6 +113,8 @@ def use_tta(cfg: Config) -> None:
     """Do what upstream's ``test.py --tta`` does."""
     if missing := [key for key in ("tta_pipeline", "tta_model") if not cfg.get(key)]:
         raise UsageError(f"{cfg.filename}: --tta needs the key {missing[0]}. Add it, or leave --tta out.")
+    if type_of(cfg.model.get("decode_head")) == "CentreHead":
+        raise UsageError("--tta averages masks, and this model has only centres. Leave it out.")
     if MODELS.get(cfg.tta_model.get("type", "")) is None:
         raise UsageError(f"tta_model.type is {cfg.tta_model.get('type')!r}, which is not registered.")
     for key in dataset_keys(cfg, "test"):

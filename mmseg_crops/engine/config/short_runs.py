@@ -40,10 +40,8 @@ def setting_keys(cfg: Config) -> dict[str, str]:
     for dataset in dataset_keys(cfg, "train")[:1]:
         for index, step in enumerate(value_at(cfg, f"{dataset}.pipeline", ())):
             if type_of(step) == "RandomView" and "crop" not in keys:
-                keys |= {
-                    "crop": f"{dataset}.pipeline.{index}.size",
-                    "focus": f"{dataset}.pipeline.{index}.focus",
-                }
+                names = {"crop": "size", "focus": "focus", "plain": "plain"}
+                keys |= {name: f"{dataset}.pipeline.{index}.{key}" for name, key in names.items()}
         if is_crop_dataset(value_at(cfg, dataset)) and value_at(cfg, f"{dataset}.working_size", True):
             keys |= {name: f"{dataset}.{name}" for name in ("working_size", "squeeze")}
             if type_of(cfg.train_dataloader.get("sampler")) == "SeekableSampler" and dataset.count(".") == 1:

@@ -10,7 +10,7 @@ from mmseg_crops.engine.model_checks import unwrap_model
 from mmseg_crops.imaging.centres import read_centres
 from mmseg_crops.imaging.masks import read_mask
 from mmseg_crops.inference.card import ModelCard
-from mmseg_crops.inference.count_scores import CountedPhoto, score_counts, with_best_thresholds
+from mmseg_crops.inference.count_scores import CountedPhoto, calibrated, score_counts
 from mmseg_crops.inference.predictor import Predictor
 from mmseg_crops.inference.scale.choice import LIKE_TRAINING, ScaleChoice, training_shape
 from mmseg_crops.inference.views import PhotoView
@@ -38,5 +38,5 @@ class SplitCounts:
         by_name = {name: photo for part in all_gather_object(self._photos) for name, photo in part.items()}
         photos = [by_name[name] for name in sorted(by_name)]
         if photos and self._tune:
-            self.card = with_best_thresholds(self.card, photos)
+            self.card = calibrated(self.card, photos)
         return score_counts(self.card, photos) if photos else {}

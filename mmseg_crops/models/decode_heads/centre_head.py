@@ -123,7 +123,7 @@ class CentreHead(ThinHead):
             )
             losses = {
                 "loss_centres": deviance.sum() / self._peak_sum,
-                "loss_counts": (miscount / self._peak_sum).square().sum() / 4,  # four squares hold each pixel
+                "loss_counts": (miscount / self._peak_sum).square().sum() / 2,
             }
             if self.sizes:
                 losses["loss_sizes"] = (sized * sizes - true_sizes).abs().sum() / self._peak_sum

@@ -187,6 +187,7 @@ def test_a_photo_with_only_points_teaches_no_soil_where_others_have_outlines(fol
 @pytest.mark.parametrize(
     "text",
     [
+        " ,Label,X,Y\n1,a.jpg,15.000,12.000\n2,a.jpg:0002,45.000,30.000\n3,b.jpg,,\n",
         "image,x,y\na.jpg,15,12\na.jpg,45,30\nb.jpg,,\n",
         "\ufeffFilename;X;Y\r\nC:\\photos\\a.jpg;15,0;12\r\nA;45;30,0\r\nb;;\r\n\r\n",
         "y\tx\tphoto\tscore\n12\t15\ta\t1\n30\t45\ta\t1\n\t\tb\t\n",
@@ -207,7 +208,8 @@ def test_one_table_for_all_photos_as_people_save_it(folder, text):
         ("x,y\n0.2,0.3\n", "not as fractions"),
         ("x,y\n500123.5,440012\n", "outside the photo"),
         ("x,y\n15,5,12,5\n", "line 2 has more cells"),
-        ("x,y\n15,twelve\n", "line 2"),
+        ("x,y\n15,twelve\n", "line 2: '15', 'twelve' is no x and y"),
+        ('x,y\n15,12\n"1,020",7\n', "may mark thousands"),
         ("15,12\n45,30\n", "has no columns x and y"),
     ],
 )

@@ -1,5 +1,6 @@
 """A table with a row for each plant: its x and y in pixels, and perhaps its photo and its class."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from mmseg_crops.core.spreadsheet import read_table
 from mmseg_crops.data.shapes.fields import as_label, as_points
 from mmseg_crops.data.shapes.regions import Region
 
+_NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
+_PHOTO_NAME = re.compile(r".+\.(jpe?g|png|tiff?)\b", re.IGNORECASE)
 _HEADINGS = {
     "x": ("x", "cx", "centre_x", "center_x", "x_px"),
     "y": ("y", "cy", "centre_y", "center_y", "y_px"),
@@ -33,13 +37,26 @@ def read_point_rows(
         if any(row[len(table[0]) :]):
             raise DataError(f"{where} has more cells than the header. Write decimals with a point.")
         cells = {key: row[at] if at < len(row) else "" for key, at in columns.items()}
+        if named := _PHOTO_NAME.match(cells.get("class", "")):  # ImageJ's Label
+            cells = {"photo": named[0]} | cells | {"class": label}
         if not (cells["x"] or cells["y"]):
             return cells.get("photo", ""), None
+        if not all(_NUMBER.fullmatch(cells[key]) for key in "xy"):
+            raise DataError(
+                f"{where}: {cells['x']!r:.30}, {cells['y']!r:.30} is no x and y. Correct or delete it."
+            )
         point = as_points([cells[key].replace(",", ".") for key in "xy"], where)
         name = as_label(cells["class"], where) if "class" in cells else label
         return cells.get("photo", ""), Region(name, f"line {line}", is_outline=False, points=point)
 
-    return (parsed(*row) for row in table[1])
+    def rows() -> Iterator[tuple[str, Region | None]]:
+        numbers = [row[at] for _, row in table[1] for at in (columns["x"], columns["y"]) if row[at : at + 1]]
+        commas = [number for number in numbers if "," in number]
+        if 0 < len(commas) < sum(map(bool, numbers)) and all(map(_THOUSANDS.fullmatch, commas)):
+            raise DataError(f"{path}: the comma in {commas[0]} may mark thousands. Save it without those.")
+        yield from (parsed(*row) for row in table[1])
+
+    return rows()
 
 
 def _columns(header: list[str]) -> dict[str, int]:

@@ -55,7 +55,7 @@ def command(
         bool, Option("--overwrite", help="Allow dropping photos and renumbering classes.")
     ] = False,
 ) -> None:
-    """Make a data set from LabelMe, COCO, YOLO or VOC files, tables of points, or masks."""
+    """Make a data set from LabelMe, COCO, YOLO, VOC, CSV or masks."""
     given: dict[str, Any] = locals()
     from mmseg_crops.api.prepare import prepare
 

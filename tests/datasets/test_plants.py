@@ -4,11 +4,13 @@ import cv2
 import numpy as np
 import pytest
 from mmengine.registry import DefaultScope
+from mmseg.structures import SegDataSample
 
 import mmseg_crops
 from mmseg_crops.core.errors import UsageError
 from mmseg_crops.datasets import CropDataset
-from mmseg_crops.imaging.centres import inside
+from mmseg_crops.datasets.plants import run_with_plants
+from mmseg_crops.imaging.centres import as_plants, inside
 
 VIEW = dict(type="RandomView", size=160, degrees=180, zoom=(0.6, 1.5), focus=0.5)
 PIPELINES = {
@@ -47,7 +49,7 @@ def test_every_whole_plant_has_one_centre_in_its_middle(data, name, working_size
         np.random.seed(seed)
         sample = photos[0]["data_samples"]
         mask = sample.gt_sem_seg.data[0].numpy().astype(np.uint8)
-        plants = inside(sample.plants, mask.shape, margin=-2)
+        plants = inside(sample.plants, mask.shape, margin=-6)  # those that the edge cuts have moved
         assert all(mask[round(y), round(x)] == 1 for _, x, y, *_ in plants) or name == "upstream's"
         _, _, stats, middles = cv2.connectedComponentsWithStats((mask == 1).astype(np.uint8))
         for (*_, width, height, area), middle in zip(stats[1:], middles[1:], strict=True):
@@ -67,3 +69,10 @@ def test_a_step_that_centres_cannot_follow_is_refused_by_name(data):
 
     with pytest.raises(UsageError, match="function moves pixels"):
         dataset(data, [shuffled])[0]
+
+
+def test_a_box_that_a_crop_cuts_is_labelled_by_what_is_seen():
+    plants = as_plants([(1, -2.5, 50, 20, 10), (1, 3.5, 20, 20, 10), (1, -9.5, 80, 20, 10)])
+    results = dict(plants=plants, lacks_outlines=False, gt_seg_map=np.zeros((99, 99)), seg_fields=[])
+    packed = run_with_plants([lambda _: {"data_samples": SegDataSample()}], results)["data_samples"]
+    assert packed.plants.tolist() == [[1, 3.5, 50, 8, 10], [1, 3.5, 20, 14, 10], [1, -9.5, 80, 20, 10]]

@@ -85,3 +85,7 @@ def test_sizes_are_calibrated_to_the_way_that_boxes_were_drawn():
     assert calibrated(CARD, [photo]).counting.size_factors == (1, 1)  # too few to tell
     scores = score_counts(calibrated(CARD, [photo] * 10), [photo])["maize"]
     assert scores["width_error"] < 0.002 and scores["height_error"] < 0.002
+
+
+def test_a_plant_in_the_corner_counts_though_its_peak_is_cut():
+    assert len(Predictor(Painted(), CARD).locate(photo_of([(1, 1), (126, 40)], (96, 128), 0.8))) == 2

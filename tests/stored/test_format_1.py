@@ -50,7 +50,10 @@ def test_the_models_predict_the_stored_masks(model, backend):
 def test_the_results_are_kept_and_added_to():
     before, terms = rows("results/plants.csv"), dict(precision="f32", mm_per_px=2)
     assert mmseg_crops.predict("model.onnx", "data/img_dir/test", "results", **terms).segmented == 0
-    assert rows("results/plants.csv") == before
+    for new, old in zip(rows("results/plants.csv"), before, strict=True):
+        assert new.pop("image") == old.pop("image") and list(new) == list(old)
+        numbers = [[float(text or -1) for text in row.values()] for row in (new, old)]
+        assert numbers[0] == pytest.approx(numbers[1], rel=1e-6)
     photos = [
         *Path("data/img_dir/test").iterdir(),
         Path(shutil.copy("data/img_dir/val/kale_001.jpg", "data/img_dir/test")),

@@ -21,6 +21,7 @@ from mmseg_crops.upstream import distributed
 
 STEPS = [dict(type=name) for name in ("LoadImageFromFile", "LoadAnnotations", "PackSegInputs")]
 TOP_LEVEL = {
+    "centre_head": dict(type="CentreHead", sigma=4),
     "activation_checkpointing": ["backbone"],
     "auto_scale_lr": dict(enable=True, base_batch_size=64),
     "compile": dict(backend="eager", disable=True),
@@ -86,6 +87,7 @@ DATA_SET = {
     "pipeline": [STEPS[0], dict(type="AdjustGamma", gamma=0.2), *STEPS[1:]],
     "reduce_zero_label": True,
     "repeats": 2,
+    "with_plants": True,
     "seg_map_suffix": "_mask.png",
     "serialize_data": False,
     "split": "test",

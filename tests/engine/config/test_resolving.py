@@ -78,7 +78,7 @@ def test_every_change_is_printed_and_the_run_changes_nothing_more(runs, notices)
     cfg = runs.resolve(iters=3)
     changed = {key for key, *_ in differences(read_config(runs.config).to_dict(), cfg.to_dict())}
     printed = {line.split(":")[0].strip() for line in notices.text.splitlines() if "→" in line}
-    assert printed == changed - {"work_dir", "launcher", "device", "overwrite", "short_runs"}
+    assert printed == changed - {"work_dir", "launcher", "device", "overwrite", "short_runs", "centre_head"}
     assert {CROP, "model.decode_head.num_classes", "train_cfg.max_iters"} <= printed
     runner = CropRunner.from_resolved(cfg)
     runner.train()

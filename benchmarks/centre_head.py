@@ -22,7 +22,7 @@ from mmseg_crops.inference.predictor import Predictor
 from mmseg_crops.inference.views import PhotoView
 from mmseg_crops.scoring.counts import match
 
-PAIRS, TILE = 9, 384
+PAIRS, TILE = 5, 384
 
 
 def seconds(model, photos, out, only):

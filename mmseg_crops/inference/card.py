@@ -76,8 +76,8 @@ class Counting:
     sigma: float
     #: Whether it gives each plant's width and height.
     sizes: bool
-    #: For each counted class, the share of the density from which a peak is a plant.
-    thresholds: tuple[float, ...]
+    #: For each counted class, the shares of the density from which a peak is a plant, and two plants.
+    thresholds: tuple[tuple[float, float], ...]
     #: On every width and height. People draw boxes wider than high, or the reverse, which turned crops hide.
     size_factors: tuple[float, float] = (1, 1)
 

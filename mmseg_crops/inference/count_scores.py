@@ -10,7 +10,7 @@ from mmseg_crops.imaging.centres import CLASS, SIZE, Centres, as_plants, pixels_
 from mmseg_crops.imaging.photos import Shape
 from mmseg_crops.inference.card import Counting, ModelCard
 from mmseg_crops.inference.decoding import centres_at
-from mmseg_crops.inference.peaks import LEAST_SHARE, SHARE
+from mmseg_crops.inference.peaks import ROUNDING, SHARE
 from mmseg_crops.inference.predictor import Segmentation
 from mmseg_crops.plants.classes import PlantClasses
 from mmseg_crops.plants.windowed_mask import WindowedMask
@@ -23,7 +23,7 @@ from mmseg_crops.scoring.counts import (
     summarise_counts,
 )
 
-_THRESHOLDS = np.arange(LEAST_SHARE, 0.86, 0.025).round(3)
+_THRESHOLDS = np.array([(one / 20, two / 10) for one in range(3, 17) for two in range(12, 18)])
 #: The scores of thresholds this near are averaged, since the best of a few photos is largely luck.
 _SMOOTHING = 0.06
 _ENOUGH_SIZES = 20
@@ -98,20 +98,21 @@ def calibrated(card: ModelCard, photos: Sequence[CountedPhoto]) -> ModelCard:
     return replace(card, counting=replace(counting, size_factors=(width, height)))
 
 
-def _best_thresholds(counting: Counting, photos: Sequence[CountedPhoto]) -> tuple[float, ...]:
-    """A class without plants gets a half."""
-    window = np.exp(-(((_THRESHOLDS[:, None] - _THRESHOLDS) / _SMOOTHING) ** 2) / 2)
+def _best_thresholds(counting: Counting, photos: Sequence[CountedPhoto]) -> tuple[tuple[float, float], ...]:
+    """Doubles get a threshold of their own, or those that are missed would be made up for with weeds."""
+    window = np.exp(-(((_THRESHOLDS[:, None] - _THRESHOLDS) / _SMOOTHING) ** 2).sum(2) / 2)
     best = []
     for index in counting.counted:
         distance, qualities = _distance(counting, photos, index), []
-        for threshold in _THRESHOLDS.tolist():
-            tried = replace(counting, thresholds=(threshold,) * len(counting.counted))
+        for one, two in _THRESHOLDS.tolist():
+            tried = replace(counting, thresholds=((one, two),) * len(counting.counted))
             pairs = (photo.pair(tried, index) for photo in photos)
             sums = np.sum([photo_sums(len(a), len(b), len(match(a, b, distance)[0])) for a, b in pairs], 0)
             qualities.append(count_quality(count_scores(sums), sums[1] / sums[0]))
         # Of thresholds that do equally well, the one nearest to plain rounding wins.
-        smooth = window @ qualities / window.sum(1) - 0.02 * np.abs(_THRESHOLDS - 0.5)
-        best.append(float(_THRESHOLDS[smooth.argmax()]) if sums[1] else 0.5)
+        smooth = window @ qualities / window.sum(1) - 0.02 * np.abs(_THRESHOLDS - ROUNDING).sum(1)
+        one, two = _THRESHOLDS[smooth.argmax()].tolist() if sums[1] else ROUNDING
+        best.append((one, two))
     return tuple(best)
 
 

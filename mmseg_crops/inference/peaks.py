@@ -21,7 +21,9 @@ CELL, MAPS = 2, 4
 SHARE, _ANGLE = len(COLUMNS), len(COLUMNS) + 1
 _LEAST_HEAT = 0.02
 #: Peaks of a smaller share count at no threshold.
-LEAST_SHARE = 0.15
+_LEAST_SHARE = 0.15
+#: The thresholds of a model that has not been calibrated.
+ROUNDING = (0.5, 1.5)
 _MOST_A_PEAK = 4
 _PEAKS_AT_ONCE = 1024
 #: A peak is sure if its share is this far from the threshold.
@@ -86,7 +88,7 @@ class PeakFinder:
             # The image's edge cuts off a part of a peak. The tanh is close to the normal distribution.
             to_edge = np.minimum(cells + 0.5, length - cells - 0.5)
             shares = shares * 2 / (1 + np.tanh(0.4 * to_edge / self._sigma))
-        own = (CELL * y >= rows.start) & (CELL * y < rows.stop) & (shares > LEAST_SHARE)
+        own = (CELL * y >= rows.start) & (CELL * y < rows.stop) & (shares > _LEAST_SHARE)
         own &= (CELL * x >= columns.start) & (CELL * x < columns.stop)
         y, x = y[own], x[own]
         places = [CELL * (x + _offsets(heat, y, x)), CELL * (y + _offsets(heat.T, x, y))]
@@ -134,8 +136,9 @@ def _thresholds(peaks: np.ndarray, counting: Counting) -> np.ndarray:
 
 def plants_at(peaks: np.ndarray, counting: Counting) -> np.ndarray:
     """Return the table of plants. Those of one peak stand in a line."""
-    further = np.floor(peaks[:, SHARE] - 0.5).clip(0, _MOST_A_PEAK - 1).astype(int)
-    counts = (peaks[:, SHARE] > _thresholds(peaks, counting)) + further
+    one, two = _thresholds(peaks, counting).T
+    further = np.floor(peaks[:, SHARE] + 1 - two).clip(0, _MOST_A_PEAK - 1).astype(int)
+    counts = (peaks[:, SHARE] > one) + further
     plants = peaks.repeat(counts, 0)
     steps = np.arange(len(plants)) - (counts.cumsum() - (counts + 1) / 2).repeat(counts)
     angles = plants[:, _ANGLE]
@@ -148,5 +151,5 @@ def plants_at(peaks: np.ndarray, counting: Counting) -> np.ndarray:
 
 def sure_share(peaks: np.ndarray, counting: Counting) -> float:
     """Return the share of the peaks that are clearly plants, among those that are or nearly were."""
-    leads = peaks[:, SHARE] - _thresholds(peaks, counting)
+    leads = peaks[:, SHARE] - _thresholds(peaks, counting)[:, 0]
     return float((leads > _CLEAR).sum() / (leads > -_CLEAR).sum()) if (leads > -_CLEAR).any() else 1.0

@@ -12,7 +12,7 @@ from mmseg_crops.inference.predictor import Predictor
 from mmseg_crops.inference.views import ArrayView
 
 SIGMA = 3
-COUNTING = Counting((1,), (1,), size=24, sigma=SIGMA, sizes=True, thresholds=(0.5,))
+COUNTING = Counting((1,), (1,), size=24, sigma=SIGMA, sizes=True, thresholds=((0.5, 1.5),))
 CARD = ModelCard(("soil", "maize"), default_palette(2), Scale((96, 128), (96, 128)), counting=COUNTING)
 
 
@@ -74,7 +74,7 @@ def test_the_threshold_follows_the_labels_and_ignored_ground_counts_for_nothing(
     photos = [CountedPhoto.of(true, mask, found, CARD)]
     assert score_counts(CARD, photos)["maize"]["counted"] == [0]
     tuned = calibrated(CARD, photos)
-    assert tuned.counting.thresholds[0] < 0.35 and score_counts(tuned, photos)["maize"]["F1"] == 1
+    assert tuned.counting.thresholds[0][0] <= 0.35 and score_counts(tuned, photos)["maize"]["F1"] == 1
 
 
 def test_sizes_are_calibrated_to_the_way_that_boxes_were_drawn():
@@ -89,3 +89,12 @@ def test_sizes_are_calibrated_to_the_way_that_boxes_were_drawn():
 
 def test_a_plant_in_the_corner_counts_though_its_peak_is_cut():
     assert len(Predictor(Painted(), CARD).locate(photo_of([(1, 1), (126, 40)], (96, 128), 0.8))) == 2
+
+
+def test_faint_doubles_are_counted_without_taking_in_weeds():
+    predictor, mask = Predictor(Painted(), CARD), np.zeros((96, 128), np.uint8)
+    true = predictor.segment(ArrayView(photo_of([(30, 30), (34, 30)], mask.shape))).centres
+    rgb = photo_of([(30, 30), (34, 30), (90, 60)], mask.shape, np.array([0.7, 0.7, 0.4]))
+    photos = [CountedPhoto.of(true, mask, predictor.segment(ArrayView(rgb)), CARD)]
+    assert score_counts(CARD, photos, 5)["maize"]["counted"] == [1]
+    assert score_counts(calibrated(CARD, photos), photos, 5)["maize"]["F1"] == 1

@@ -8,7 +8,7 @@ from typing import Any
 from mmseg_crops.deploy.network import smallest_stride
 from mmseg_crops.imaging.photos import Shape
 from mmseg_crops.inference.card import Counting, ModelCard, Resize, Scale
-from mmseg_crops.inference.peaks import CELL
+from mmseg_crops.inference.peaks import CELL, ROUNDING
 from mmseg_crops.inference.views import INTERPOLATIONS
 from mmseg_crops.models.decode_heads.centre_head import centre_head_of
 
@@ -154,7 +154,7 @@ def card_for(
     card = with_test_cfg(card, description.get("test_cfg") or {})
     if head := centre_head_of(model):
         unmasked = head.counted if head is model.decode_head else tuple(unmasked)
-        thresholds = (0.5,) * len(head.counted)
+        thresholds = (ROUNDING,) * len(head.counted)
         counting = Counting(head.counted, unmasked, head.size, head.sigma, head.sizes, thresholds)
         card = replace(card, counting=counting)
     settings = description.get("data_preprocessor") or {}

@@ -23,7 +23,7 @@ model = dict(
 short_runs = [
     dict(crop=384, batch=16, from_steps=30_000),
     dict(crop=320, batch=8, from_steps=15_000),
-    dict(crop=256, batch=6, from_steps=5_000),
+    dict(crop=256, batch=6, from_steps=3_500),
     dict(crop=192, batch=6),
 ]
 train_pipeline = [

@@ -1,21 +1,16 @@
 """ISAT's JSON: one file a photo, with polygons in layers."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path, PureWindowsPath
 
 from mmseg_crops.core.errors import DataError
-from mmseg_crops.core.folders import name_key
-from mmseg_crops.core.parallel import map_files
 from mmseg_crops.core.text import read_json
-from mmseg_crops.data.formats.annotation import Annotation, Reading
+from mmseg_crops.data.formats.annotation import Reading
+from mmseg_crops.data.formats.shape_files import ShapeFile, read_shape_files
 from mmseg_crops.data.formats.source_folder import PhotoIndex, SourceFolder
 from mmseg_crops.data.options import Options
 from mmseg_crops.data.shapes.fields import as_side
 from mmseg_crops.data.shapes.labelme_shapes import parse_shape
-from mmseg_crops.data.shapes.painter import Painter
-from mmseg_crops.data.shapes.regions import Region
-from mmseg_crops.imaging.photos import Shape
 
 TITLE = "ISAT JSON"
 
@@ -27,26 +22,10 @@ def recognises(source: SourceFolder) -> bool:
 
 def read(source: SourceFolder, options: Options, earlier: Sequence[str]) -> Reading:
     """Read every JSON file."""
-    job = partial(_read, PhotoIndex(source, source.photos), options.encoding)
-    files, problems, broken = {}, [], set()
-    for path, file in map_files(job, source.with_suffix(".json"), "Reading labels"):
-        if isinstance(file, DataError):
-            problems.append(str(file))
-            broken.add(name_key(path.stem))
-        elif file:
-            files[path] = file
-    painter = Painter(((path, file[2]) for path, file in files.items()), (), options, earlier)
-    annotations = [
-        Annotation.of(painter, path, photo, regions, shape=shape, split=source.split_of(photo, path))
-        for path, (photo, shape, regions) in files.items()
-    ]
-    accounted = {photo for photo in source.photos if name_key(photo.stem) in broken}
-    return Reading.of(painter, annotations, problems, accounted)
+    return read_shape_files(_read, source.with_suffix(".json"), source, options, earlier)
 
 
-def _read(
-    index: PhotoIndex, encoding: str | None, path: Path
-) -> tuple[Path, Shape | None, list[Region]] | None:
+def _read(index: PhotoIndex, encoding: str | None, path: Path) -> ShapeFile | None:
     content, photo = read_json(path, encoding), index.find(path, [path.stem])
     info, objects = (content.get(name) if isinstance(content, dict) else None for name in ("info", "objects"))
     if not (

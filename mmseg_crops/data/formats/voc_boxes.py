@@ -1,22 +1,18 @@
 """Pascal VOC's XML, as LabelImg and CVAT write it: one file a photo, with a box for each object."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
 from mmseg_crops.core.errors import DataError
-from mmseg_crops.core.folders import name_key
-from mmseg_crops.core.parallel import map_files
 from mmseg_crops.core.text import read_bytes, read_text
-from mmseg_crops.data.formats.annotation import Annotation, Reading
+from mmseg_crops.data.formats.annotation import Reading
+from mmseg_crops.data.formats.shape_files import ShapeFile, read_shape_files
 from mmseg_crops.data.formats.source_folder import PhotoIndex, SourceFolder
 from mmseg_crops.data.formats.voc import with_listed_splits
 from mmseg_crops.data.options import Options
 from mmseg_crops.data.shapes.fields import as_label, as_points, as_side
-from mmseg_crops.data.shapes.painter import Painter
 from mmseg_crops.data.shapes.regions import Region
-from mmseg_crops.imaging.photos import Shape
 
 TITLE = "Pascal VOC boxes"
 
@@ -28,18 +24,7 @@ def recognises(source: SourceFolder) -> bool:
 
 def read(source: SourceFolder, options: Options, earlier: Sequence[str]) -> Reading:
     """Read every XML file."""
-    job = partial(_read, PhotoIndex(source, source.photos), options.encoding)
-    results = dict(map_files(job, _files(source), "Reading labels"))
-    files = {path: file for path, file in results.items() if isinstance(file, tuple)}
-    broken = {path: str(error) for path, error in results.items() if isinstance(error, DataError)}
-    painter = Painter(((path, file[2]) for path, file in files.items()), (), options, earlier)
-    annotations = [
-        Annotation.of(painter, path, photo, regions, shape=shape, split=source.split_of(photo, path))
-        for path, (photo, shape, regions) in files.items()
-    ]
-    stems = {name_key(path.stem) for path in broken}
-    accounted = {photo for photo in source.photos if name_key(photo.stem) in stems}
-    reading = Reading.of(painter, annotations, list(broken.values()), accounted)
+    reading = read_shape_files(_read, _files(source), source, options, earlier)
     return with_listed_splits(reading, source, "main", options)
 
 
@@ -48,9 +33,7 @@ def _files(source: SourceFolder) -> list[Path]:
     return [path for path in source.with_suffix(".xml") if not path.name.lower().endswith(".aux.xml")]
 
 
-def _read(
-    index: PhotoIndex, encoding: str | None, path: Path
-) -> tuple[Path, Shape | None, list[Region]] | None:
+def _read(index: PhotoIndex, encoding: str | None, path: Path) -> ShapeFile | None:
     try:
         root = ElementTree.fromstring(read_text(path, encoding).lstrip())
     except ElementTree.ParseError as error:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mmseg_crops.core.errors import DataError
 from mmseg_crops.core.files import write_json
-from mmseg_crops.imaging.centres import Centres, centres_path, read_centres
+from mmseg_crops.imaging.centres import Centres, centres_path, has_masks, read_centres
 from mmseg_crops.imaging.masks import MAX_CLASSES, Colour, count_values, default_palette
 from mmseg_crops.imaging.photos import PHOTO_SUFFIXES
 
@@ -66,7 +66,7 @@ class DataSet:
     @property
     def has_masks(self) -> bool:
         """Whether the masks show any class."""
-        return not self.unmasked or len(self.unmasked) < len(self.classes) - 1
+        return has_masks(self.classes, self.unmasked)
 
     @classmethod
     def open(cls, root: str | Path) -> DataSet:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mmseg_crops.imaging.centres import SIZE, typical_size
+from mmseg_crops.imaging.centres import has_sizes, typical_size
 from mmseg_crops.imaging.photos import Shape
 from mmseg_crops.inference.scale.choice import scaled
 
@@ -32,8 +32,7 @@ def size_for_plants(
     if diameter:
         factor = max(least, min(PLANT_PIXELS / diameter, largest), LEAST_PLANT_PIXELS / diameter)
     if size := typical_size(plants):
-        boxed = any(np.isfinite(table[:, SIZE]).any() for table in plants)
-        factor = max(factor, (BOX_PIXELS if boxed else ROOM_PIXELS) / size)
+        factor = max(factor, (BOX_PIXELS if has_sizes(plants) else ROOM_PIXELS) / size)
     factor = min(factor, 1)
     height, width = scaled(photo, factor, factor)
     return width, height

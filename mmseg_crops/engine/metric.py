@@ -9,6 +9,7 @@ from mmseg.evaluation import IoUMetric
 from mmseg.registry import METRICS
 
 from mmseg_crops.core.errors import DataError, UsageError
+from mmseg_crops.imaging.centres import has_masks
 from mmseg_crops.imaging.masks import IGNORE, write_mask
 from mmseg_crops.scoring.confusion import class_scores, count_confusion, summarise
 
@@ -54,7 +55,7 @@ class CropMetric(IoUMetric):
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         classes = self.dataset_meta["classes"]
         for sample in data_samples:
-            if not self.format_only and len(self.dataset_meta.get("unmasked", ())) == len(classes) - 1 > 0:
+            if not self.format_only and not has_masks(classes, self.dataset_meta.get("unmasked", ())):
                 self.results.append(np.zeros((len(classes),) * 2, np.int64))  # there are no masks to score
             elif not self.format_only:
                 try:

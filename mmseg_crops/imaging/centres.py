@@ -91,6 +91,16 @@ def nearest_distances(places: np.ndarray) -> np.ndarray:
     return distances
 
 
+def has_masks(classes: Sequence[str], unmasked: Sequence[int]) -> bool:
+    """Tell whether masks show any class, where the ids ``unmasked`` have only centres."""
+    return not unmasked or len(unmasked) < len(classes) - 1
+
+
+def has_sizes(images: Iterable[np.ndarray]) -> bool:
+    """Tell whether any plant of some images is more than a point."""
+    return any(np.isfinite(plants[:, SIZE]).any() for plants in images)
+
+
 def typical_size(images: Iterable[np.ndarray]) -> float | None:
     """Return the median size of some images' plants. One that is only a point has the room to the next."""
     sizes = [np.empty(0)]

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from mmseg_crops.imaging.centres import has_masks
 from mmseg_crops.imaging.masks import Colour
 from mmseg_crops.imaging.photos import Shape
 
@@ -109,7 +110,7 @@ class ModelCard:
     @property
     def has_masks(self) -> bool:
         """Whether it has learnt the pixels of any class."""
-        return not self.counting or len(self.counting.unmasked) < len(self.classes) - 1
+        return not self.counting or has_masks(self.classes, self.counting.unmasked)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the card as data that JSON and ``weights_only`` loading accept."""

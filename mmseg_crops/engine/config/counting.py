@@ -13,7 +13,7 @@ from mmseg_crops.deploy.checkpoint.pipeline import type_of
 from mmseg_crops.engine.config.checks import dataset_keys, refusing
 from mmseg_crops.engine.config.keys import Written, dicts_in, set_at, value_at
 from mmseg_crops.engine.run_card import scale_of
-from mmseg_crops.imaging.centres import SIZE, typical_size
+from mmseg_crops.imaging.centres import has_masks, has_sizes, typical_size
 
 _HEADS = ("decode_head", "auxiliary_head")
 #: Its width at strides 4, 8, 16 and 32. Beside another head it must cost little.
@@ -43,11 +43,11 @@ def add_head(cfg: Config, written: Written, dataset: Any) -> None:
     """Put ``centre_head`` into the model if the data has plants, and fit any such head to both."""
     meta, key = dataset.metainfo, head_key(cfg.model)
     counted = meta.get("counted", ())
-    has_masks = len(meta.get("unmasked", ())) < len(meta["classes"]) - 1 or not counted
+    masked = has_masks(meta["classes"], meta.get("unmasked", ()))
     if counted and not key and (head := cfg.get("centre_head")):
-        key = _place(cfg, dict(head), has_masks)
+        key = _place(cfg, dict(head), masked)
     if not key:
-        if not has_masks:
+        if not masked:
             raise UsageError(
                 f"{cfg.filename}: the data has points or boxes but no masks, and this config does not count. "
                 "Add --cfg-options centre_head.type=CentreHead, or train fast."
@@ -57,8 +57,8 @@ def add_head(cfg: Config, written: Written, dataset: Any) -> None:
                 "centre_head needs plants, and the data has none. Prepare it with --count CLASS."
             )
         return
-    if not counted or (key == "model.decode_head") == has_masks:
-        cause = "no plants to count" if not counted else "masks too" if has_masks else "no masks"
+    if not counted or (key == "model.decode_head") == masked:
+        cause = "no plants to count" if not counted else "masks too" if masked else "no masks"
         raise UsageError(
             f"{key} is a CentreHead, but the data has {cause}. Remove it from the model: the key "
             "centre_head=dict(type='CentreHead') puts one where the data needs it."
@@ -86,7 +86,7 @@ def fit_sizes(cfg: Config, written: Written, dataset: Any) -> float:
     """Give the head the plants' size at the run's scale, and return that size."""
     key = str(head_key(cfg.model))
     plants, head = LabelledPhotos.of(dataset).plants(scale_of(cfg, dataset)), value_at(cfg, key)
-    boxed = any(np.isfinite(table[:, SIZE]).any() for table in plants)
+    boxed = has_sizes(plants)
     size = head["size"] if _is_set(written, key, "size") else typical_size(plants) or _UNKNOWN_SIZE
     found = dict(
         size=round(size, 1),
@@ -103,16 +103,16 @@ def take_head_from(cfg: Config, checkpoint: dict[str, Any]) -> None:
     """Give a model that is to be scored the head that its run added."""
     stored = checkpoint.get("meta", {}).get("model") or {}
     if (key := head_key(stored)) and not head_key(cfg.model) and cfg.get("centre_head"):
-        _place(cfg, value_at({"model": stored}, key), has_masks=key != "model.decode_head")
+        _place(cfg, value_at({"model": stored}, key), masked=key != "model.decode_head")
 
 
 def _is_set(written: Written, key: str, name: str) -> bool:
     return written.on_purpose(f"{key}.{name}") or written.on_purpose(f"centre_head.{name}")
 
 
-def _place(cfg: Config, head: dict[str, Any], has_masks: bool) -> str:
+def _place(cfg: Config, head: dict[str, Any], masked: bool) -> str:
     others = cfg.model.pop("auxiliary_head", None) or []
-    if not has_masks:
+    if not masked:
         cfg.model.decode_head = head
         return "model.decode_head"
     others = list(others) if isinstance(others, list | tuple) else [others]

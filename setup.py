@@ -41,6 +41,7 @@ REQUIRED = [
     "scipy>=1.18.1",
     "seaborn>=0.13.2",
     "shapely>=2.2",
+    "statsmodels>=0.15",
     "timm>=1.1",
     "torch>=2.16",
     "torchvision>=0.29.2",
@@ -115,6 +116,20 @@ setup(
     install_requires=dependencies(),
     packages=find_namespace_packages(include=["mmseg_crops", "mmseg_crops.*"]) + config_packages,
     package_dir={"mmseg_crops": "mmseg_crops", "mmseg_crops.configs": "configs"},
-    package_data={"": ["*.css", "*.html", "*.json", "*.md", "*.onnx", "*.pth", "*.txt", "*.typed", "*.yaml"]},
+    package_data={
+        "": [
+            "*.css",
+            "*.html",
+            "*.js",
+            "*.json",
+            "*.md",
+            "*.npy",
+            "*.onnx",
+            "*.pth",
+            "*.txt",
+            "*.typed",
+            "*.yaml",
+        ]
+    },
     cmdclass={"build_py": BuildWithImportHook, "egg_info": EggInfoForMim},
 )

@@ -1,9 +1,9 @@
-"""What precision, tiling and the choice of scale cost in accuracy, with trained weights.
+"""What precision and tiling cost in accuracy, with trained weights.
 
-    python benchmarks/predict_accuracy.py MODEL.pth --data DATA --name NAME [--checks precision,tiling,scale]
+    python benchmarks/predict_accuracy.py MODEL.pth --data DATA --name NAME [--checks precision,tiling]
 
 Cost, in runs of the network on one photo, for each photo: precision 1 in PyTorch and 1 in OpenVINO, tiling
-about 3, scale about 6, and `--config` 1 and 1. Finished checks are kept in `--work`, so a stopped run goes
+about 3, and `--config` 1 and 1. Finished checks are kept in `--work`, so a stopped run goes
 on.
 """
 
@@ -11,7 +11,6 @@ import argparse
 import json
 import subprocess
 import sys
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +27,6 @@ from mmseg_crops.imaging.masks import IGNORE, read_mask
 from mmseg_crops.imaging.photos import read_photo
 from mmseg_crops.inference.predictor import Predictor
 from mmseg_crops.inference.tiler import round_up, spans, tile_shape
-from mmseg_crops.inference.views import ArrayView
 from mmseg_crops.pipelines.model_loading import Model, Runtime
 from mmseg_crops.scoring.confusion import count_confusion, summarise
 
@@ -80,43 +78,6 @@ def tiling(args, predictor, photos, truths):
     return figures
 
 
-def scale(args, predictor, photos, truths):
-    """With no flags: photos enlarged four times, and in 3×3 mosaics, against the same photos as they are."""
-
-    def enlarged(index):
-        rgb = cv2.resize(photos[index], None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
-        found = predictor.segment(ArrayView(rgb))
-        return found.mask[2::4, 2::4].copy(), found.choice.factor(photos[index].shape), found.choice.note
-
-    def mosaic(first):
-        height, width, _ = photos[0].shape
-        rgb = np.vstack([np.hstack(photos[first + row : first + row + 3]) for row in (0, 3, 6)])
-        found = predictor.segment(ArrayView(rgb))
-        masks = found.mask.reshape(3, height, 3, width).swapaxes(1, 2).reshape(9, height, width)
-        return masks, found.choice.factor(rgb.shape), found.choice.note
-
-    def chosen(results):
-        zooms = Counter(
-            f"{factor / np.sqrt(np.prod(predictor.card.scale.factors)):.1f}" for _, factor, _ in results
-        )
-        return {"scale_over_the_right_one": dict(zooms), "flagged": sum(bool(note) for *_, note in results)}
-
-    originals, used = each(predictor, predictor.predict, photos), len(photos) // 9 * 9
-    large, mosaics = each(predictor, enlarged, range(len(photos))), each(predictor, mosaic, range(0, used, 9))
-    return {
-        "enlarged": {
-            "originals": miou(predictor, truths, originals),
-            "mIoU": miou(predictor, truths, [mask for mask, *_ in large]),
-            **chosen(large),
-        },
-        "mosaics": {
-            "originals": miou(predictor, truths[:used], originals[:used]),
-            "mIoU": miou(predictor, truths[:used], np.concatenate([masks for masks, *_ in mosaics])),
-            **chosen(mosaics),
-        },
-    }
-
-
 def against_tools(args):
     """`eval` and `tools/test.py` on the whole test split."""
     work = args.work / f"{args.name}-test"
@@ -133,9 +94,9 @@ def main():
     parser.add_argument("model", type=Path)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--name", required=True, help="results go to results/predict_accuracy_NAME.json")
-    parser.add_argument("--checks", default="precision,tiling,scale")
+    parser.add_argument("--checks", default="precision,tiling")
     parser.add_argument("--split", default="test")
-    parser.add_argument("--photos", type=int, help="spread over the split; at least 9 for `scale`")
+    parser.add_argument("--photos", type=int, help="spread over the split")
     parser.add_argument("--config", type=Path, help="also compare `eval` with tools/test.py on this config")
     parser.add_argument("--work", type=Path, default=Path("work_dirs/benchmarks"))
     args = parser.parse_args()
@@ -148,7 +109,7 @@ def main():
     predictor = model.predictor(len(photos))
     steps = Steps(args.work / f"predict_accuracy_{args.name}.json", [model.digest, args.split])
     for name in filter(None, args.checks.split(",")):
-        check = {"precision": precision, "tiling": tiling, "scale": scale}[name]
+        check = {"precision": precision, "tiling": tiling}[name]
         steps.once(name, lambda check=check: check(args, predictor, photos, truths) | {"photos": count})
     if args.config:
         steps.once("mIoU", lambda: against_tools(args))

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ from mmseg_crops.cli import main
 from mmseg_crops.data.dataset import DataSet
 from mmseg_crops.imaging.masks import default_palette, write_mask
 from mmseg_crops.inference.card import ModelCard, Scale
+from mmseg_crops.inference.doubt import learning
+from mmseg_crops.inference.doubt.cells import sampled
+from mmseg_crops.inference.doubt.stand import Stand
 from mmseg_crops.plants.classes import PlantClasses
 from mmseg_crops.plants.detection import find_plants
 from mmseg_crops.plants.windowed_mask import WindowedMask
@@ -101,6 +105,19 @@ def toy_run(toy_config, toy_data, tmp_path_factory):
     return mmseg_crops.train(toy_config, toy_data, tmp_path_factory.mktemp("run"), iters=60).parent
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    flags = "gpu quic background-networking component-update sync"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=[f"--disable-{f}" for f in flags.split()]
+        )
+
+
 @pytest.fixture(scope="session")
 def python():
     """Run Python in a new process, and return what it printed. It must exit with `code`."""
@@ -166,13 +183,24 @@ def learn(model, rate, steps):
     return model
 
 
+def seen(shape):
+    """What a model would keep of photos of discs, and one of bare soil."""
+    photos = [discs(shape, seed) for seed in range(8)] + [discs(shape, radius=999)]
+    return learning.learn(
+        (learning.labelled_cells(rgb, mask), Stand.in_mask((sampled(mask) > 0).view(np.uint8)))
+        for rgb, mask in photos
+    )
+
+
 def card(photo=(64, 96), working=None, window=None, **scale):
     return ModelCard(CLASSES, default_palette(3), Scale(photo, working or photo, **scale), window)
 
 
 @pytest.fixture(scope="session")
 def toy():
-    return SimpleNamespace(discs=discs, Backend=ColourBackend, card=card, learn=learn, classes=CLASSES)
+    return SimpleNamespace(
+        discs=discs, Backend=ColourBackend, card=card, seen=seen, learn=learn, classes=CLASSES
+    )
 
 
 @pytest.fixture

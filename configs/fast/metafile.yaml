@@ -39,6 +39,14 @@ Models:
     Metrics:
       mIoU: 81.05
     Record: benchmarks/results/peers_peanut.json
+- Name: vegetation
+  In Collection: Fast laptop models
+  Config: configs/fast/vegetation.py
+  Metadata:
+    Parameters: 372488
+    Iterations: 6000
+    Batch Size: 10
+  Weights: mmseg_crops/weights/vegetation.pth
 - Name: seedling
   In Collection: Fast laptop models
   Config: configs/fast/seedling.py

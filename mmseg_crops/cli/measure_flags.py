@@ -26,6 +26,13 @@ _FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "plot_id": (str | None, "FIELD", "The field of --plots that names a plot."),
     "grid": (str | None, "ROWSxCOLUMNS", "Divide the area between --corners into plots."),
     "corners": (str | None, '"X,Y X,Y X,Y X,Y"', "The grid's corners in order, first along row 1."),
+    "plot_margin": (float, "CM", "Trim this much off every side of each plot."),
+    "bands": (str | None, "A,B,C", "A mosaic's bands in order, such as blue,green,red,rededge,nir."),
+    "dsm": (list[Path] | None, "FILE", "Surface model, for heights. Repeat it for each mosaic."),
+    "dtm": (Path | None, "FILE", "Terrain model. Default: the soil that the mask shows."),
+    "sown": (float | None, "N", "Seeds sown in each plot, for the emergence."),
+    "treatment": (str | None, "A,B", "Columns of --design or --plots to compare. Default: 'treatment'."),
+    "keep_doubtful": (bool, None, "Keep what predict marks as doubtful in the means and totals."),
     "spray_map": (str | None, "CLASS", "Write polygons around this class of an orthomosaic."),
     "spray_buffer": (float, "CM", "Margin of the spray map."),
 }  # fmt: skip

@@ -15,9 +15,21 @@ def command(
     labels: Annotated[
         Path | None, Option(metavar="FILE", help="The mosaic's labels: LabelMe, CSV, or a layer from a GIS.")
     ] = None,
+    bands: Annotated[
+        str | None, Option(metavar="A,B,C", help="Its bands in order, if it does not name them.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace unlabelled tiles that differ.")] = False,
 ) -> None:
     """Cut a GeoTIFF into pieces to label."""
     from mmseg_crops.api.tiles import tiles
 
-    tiles(mosaic, folder, size=size, count=count, mm_per_px=mm_per_px, labels=labels, overwrite=overwrite)
+    tiles(
+        mosaic,
+        folder,
+        size=size,
+        count=count,
+        mm_per_px=mm_per_px,
+        labels=labels,
+        bands=bands,
+        overwrite=overwrite,
+    )

@@ -41,6 +41,7 @@ def cut_tiles(
     mm_per_px: float | None,
     overwrite: bool,
     shapes: Sequence[dict[str, Any]] | None = None,
+    bands: Sequence[str] = (),
 ) -> list[Path]:
     """Write square-pixelled PNG tiles that do not overlap, and return those that the folder now has.
 
@@ -52,7 +53,7 @@ def cut_tiles(
         raise UsageError(f"--size {size}: choose from 32 to {_LARGEST} pixels.")
     if count is not None and count < 1:
         raise UsageError(f"--count {count}: give a positive number.")
-    with Raster(mosaic) as raster, OutputFolder(folder) as out:
+    with Raster(mosaic, bands=bands) as raster, OutputFolder(folder) as out:
         pixel = raster.pixel_mm
         if mm_per_px is not None and not (pixel and min(pixel) / 4 <= mm_per_px < math.inf):
             own = f"has {min(pixel):.3g} mm a pixel" if pixel else "has no scale of its own to convert from"

@@ -16,9 +16,16 @@ from mmseg_crops.data.dataset import Sample, spread
 from mmseg_crops.imaging.centres import read_centres, resized
 from mmseg_crops.imaging.masks import IGNORE, count_values, read_mask
 from mmseg_crops.imaging.photos import Shape, photo_shape
-from mmseg_crops.inference.card import Scale
+from mmseg_crops.inference.card import ModelCard, Scale, Seen
+from mmseg_crops.inference.doubt.cells import sampled
+from mmseg_crops.inference.doubt.learning import labelled_cells, learn
+from mmseg_crops.inference.doubt.stand import Stand
 from mmseg_crops.inference.scale.choice import training_shape
+from mmseg_crops.inference.views import PhotoView, View, resized_view
+from mmseg_crops.plants.classes import PlantClasses
 from mmseg_crops.plants.detection import typical_diameter
+
+_PHOTOS_SEEN = 80
 
 
 def inner_datasets(dataset: Any) -> list[Any]:
@@ -88,6 +95,27 @@ class LabelledPhotos:
         return replace(
             scale, plant_diameter=diameter and float(diameter / math.sqrt(math.prod(scale.factors)))
         )
+
+    def seen(self, card: ModelCard) -> Seen | None:
+        """Return what a model with this card keeps of the photos, to judge others by."""
+        chosen = PlantClasses.choose(self.classes)
+
+        def described(index: int) -> tuple[np.ndarray, Stand | None]:
+            sample, resize = self.samples[index], card.scale.resize
+            view: View = PhotoView(sample.photo)
+            shape = resize.shape_of(view.shape) if resize else training_shape(card.scale, view.shape)
+            rgb, _ = (resized_view(view, resize) if resize else view).read(
+                range(shape[0]), range(shape[1]), shape
+            )
+            mask = cv2.resize(read_mask(sample.mask), shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+            mask = cv2.LUT(mask, self.ids)
+            if not card.has_masks and (centres := read_centres(sample.mask)):
+                stand = Stand.of_centres(resized(centres.plants, view.shape, shape), mask.size)
+            else:
+                stand = Stand.in_mask(chosen.pixels(np.ascontiguousarray(sampled(mask))))
+            return labelled_cells(rgb, mask), stand
+
+        return learn(map(described, spread(len(self.samples), _PHOTOS_SEEN)))
 
     def class_weights(self) -> list[float]:
         """Return 1/√share of each class's pixels, scaled so that the average pixel weighs 1."""

@@ -158,24 +158,35 @@ class RandomPaste(BaseTransform):
         self.plants, self.mosaic, self.degrees, self.zoom = plants, mosaic, degrees, zoom
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        if "other_photo" not in results:
-            raise UsageError(
-                "RandomPaste gets its other photos from a CropDataset. Use one, or remove the step."
-            )
         size = len(results["gt_seg_map"])
         view = RandomView(size, self.degrees, self.zoom, focus=0.8)
         if np.random.rand() < self.mosaic:
             corner = np.zeros((size, size), np.uint8)
             height, width = np.random.randint(size // 3, size + 1, 2)
             corner[:height, :width] = 1
-            _paste(view(results["other_photo"]()), np.rot90(corner, np.random.randint(4)), results)
+            paste(view(other_photo(self, results)), np.rot90(corner, np.random.randint(4)), results)
         if np.random.rand() < self.plants:
-            other = view(results["other_photo"]())
-            _paste(other, cv2.inRange(other["gt_seg_map"], np.array(1), np.array(IGNORE - 1)), results)
+            other = view(other_photo(self, results))
+            paste(other, plant_pixels(other["gt_seg_map"]), results)
         return results
 
 
-def _paste(other: dict[str, Any], where: np.ndarray, results: dict[str, Any]) -> None:
+def other_photo(step: BaseTransform, results: dict[str, Any]) -> dict[str, Any]:
+    """Return any photo of the data set, as it is loaded."""
+    if "other_photo" not in results:
+        raise UsageError(
+            f"{type(step).__name__} gets its other photos from a CropDataset. Use one, or remove the step."
+        )
+    return results["other_photo"]()
+
+
+def plant_pixels(mask: np.ndarray) -> np.ndarray:
+    """Return 255 where a mask shows any class but the background, else 0."""
+    return cv2.inRange(mask, np.array(1), np.array(IGNORE - 1))
+
+
+def paste(other: dict[str, Any], where: np.ndarray, results: dict[str, Any]) -> None:
+    """Copy some pixels of a crop into another, with their labels."""
     if PLANTS in results:
         if other["lacks_outlines"] or results["lacks_outlines"]:
             return  # the two masks mean different things by 255

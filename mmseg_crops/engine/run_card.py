@@ -56,4 +56,4 @@ def card_of(cfg: Config, dataset: Any, model: Any) -> ModelCard:
     photos, pipeline = LabelledPhotos.of(dataset), recorded_pipeline(cfg, dataset)
     palette, unmasked = dataset.metainfo["palette"], dataset.metainfo.get("unmasked", ())
     card = card_for(cfg.model, pipeline, photos.classes, palette, model, _handed_out(dataset), unmasked)
-    return replace(card, scale=photos.with_diameter(card.scale))
+    return replace(card, scale=photos.with_diameter(card.scale), seen=photos.seen(card))

@@ -23,6 +23,7 @@ class Ground:
     def __init__(self, raster: Raster) -> None:
         self.shape = raster.shape
         self.crs = pyproj.CRS.from_user_input(raster.crs) if raster.crs else None
+        self.transform = raster.transform
         self._matrix = np.array(raster.transform).reshape(3, 3)
         #: Width and height of a pixel.
         self.pixel_mm = raster.pixel_mm[::-1] if raster.pixel_mm else None
@@ -46,9 +47,13 @@ class Ground:
     def _to_lon_lat(self) -> pyproj.Transformer:
         return pyproj.Transformer.from_crs(self.crs, LON_LAT, always_xy=True)
 
+    def coordinates(self, pixels: np.ndarray) -> np.ndarray:
+        """Convert N×2 pixel positions to the raster's own system."""
+        return pixels @ self._matrix[:2, :2].T + self._matrix[:2, 2]
+
     def lon_lat(self, pixels: np.ndarray) -> np.ndarray:
         """Convert N×2 pixel positions."""
-        x, y = (pixels @ self._matrix[:2, :2].T + self._matrix[:2, 2]).T
+        x, y = self.coordinates(pixels).T
         return np.column_stack(self._to_lon_lat.transform(x.tolist(), y.tolist()))
 
     def pixels(self, points: np.ndarray, crs: Any = None) -> np.ndarray:

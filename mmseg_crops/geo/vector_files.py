@@ -29,6 +29,8 @@ class Shapes:
     outlines: np.ndarray
     fields: dict[str, list[str]]
     crs: pyproj.CRS | None
+    #: The type of each field of numbers.
+    numbers: dict[str, type[int] | type[float]]
 
 
 def read_shapes(path: Path, encoding: str | None, points: bool = False) -> Shapes:
@@ -78,7 +80,11 @@ def read_shapes(path: Path, encoding: str | None, points: bool = False) -> Shape
     if is_json and "id" not in named and not np.array_equal(ids, np.arange(len(ids))):
         named["id"] = ids  # a feature's own number, where GDAL did not just count them
     fields = {name: [as_text(value) for value in column[drawn].tolist()] for name, column in named.items()}
-    return Shapes(outlines[drawn], fields, crs)
+    kinds = zip(meta["fields"], map(str, meta["dtypes"]), strict=True)
+    numbers = {
+        name: int if kind[0] == "i" else float for name, kind in kinds if kind.startswith(("int", "float"))
+    }
+    return Shapes(outlines[drawn], fields, crs, numbers)
 
 
 def _zipped_shapefile(path: Path) -> bytes:

@@ -22,6 +22,7 @@ from rasterio.windows import Window
 
 from mmseg_crops.core.errors import DataError
 from mmseg_crops.imaging import borders
+from mmseg_crops.imaging.bands import RGB, band_name
 from mmseg_crops.imaging.colour_profiles import to_srgb
 from mmseg_crops.imaging.depth import SAMPLE_SIDE, to_8bit, white_level
 from mmseg_crops.imaging.world_files import DRIVERS, projection_files
@@ -30,9 +31,6 @@ CLASSES_TAG = "mmseg_crops.classes"
 # GDAL would otherwise cache up to a twentieth of the machine's memory.
 _CACHE_BYTES = 192 << 20
 _COLOUR_TYPES = ("uint8", "uint16", "int16", "int32", "uint32", "float16", "float32", "float64")
-_COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
-#: The descriptions of bands that say their colour.
-_COLOUR_NAMES = {name: colour for colour in _COLOURS for name in (colour.name, colour.name[0])}
 
 
 def _open(path: Path, content: bytes | None = None) -> Any:
@@ -57,10 +55,13 @@ def _is_on_map(file: Any) -> bool:
 
 
 class Raster:
-    """An open raster. Use it in a ``with`` block. ``content`` stands for the bytes of an embedded TIFF."""
+    """An open raster. Use it in a ``with`` block.
 
-    def __init__(self, path: Path, content: bytes | None = None) -> None:
-        self.path = path
+    ``content`` stands for the bytes of an embedded TIFF. ``bands`` are their names as ``--bands`` gives them.
+    """
+
+    def __init__(self, path: Path, content: bytes | None = None, bands: Sequence[str] = ()) -> None:
+        self.path, self._given = path, list(bands)
         self._lock = threading.RLock()
         with ExitStack() as stack, self._access():
             stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES))
@@ -68,7 +69,7 @@ class Raster:
             self._stack = stack.pop_all()
         self.shape: tuple[int, int] = self._file.shape
         self.transform = self._file.transform
-        self._nodata, self._dtype = self._file.nodata, self._file.dtypes[0]
+        self.nodata, self._dtype = self._file.nodata, self._file.dtypes[0]
         self._whole, self._on_map = Window(0, 0, *self.shape[::-1]), _is_on_map(self._file)
         self._has_mask = MaskFlags.per_dataset in self._file.mask_flag_enums[0]
         compression = self._file.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", self._file.driver)
@@ -118,6 +119,21 @@ class Raster:
         text = self._file.tags().get(CLASSES_TAG)
         return tuple(json.loads(text)) if text else None
 
+    @property
+    def bytes_a_pixel(self) -> int:
+        """Over all bands."""
+        return self._file.count * np.dtype(self._dtype).itemsize
+
+    def read_bands(self, rows: range, columns: range) -> dict[str, np.ndarray]:
+        """Return a window of each named band, in the file's own values."""
+        with self._access():
+            values = self._file.read(list(self.named_bands.values()), window=_window(rows, columns))
+        return dict(zip(self.named_bands, values, strict=True))
+
+    def thumbnail(self) -> np.ndarray:
+        """Return evenly spaced pixels of the whole raster as sRGB. It is quicker than averaging."""
+        return self._as_srgb(self._sample)
+
     def read_ids(self, rows: range, columns: range) -> np.ndarray:
         """Return a window of a mask's first band."""
         with self._access():
@@ -139,7 +155,7 @@ class Raster:
 
     def valid(self, rows: range, columns: range) -> np.ndarray | None:
         """Return where a window holds data; None if everywhere."""
-        by_value = self._nodata is not None or self._dtype.startswith("float") or self._border
+        by_value = self.nodata is not None or self._dtype.startswith("float") or self._border
         pixels = self._values(rows, columns)[1] if by_value else np.empty(0)
         return self._valid(_window(rows, columns), (len(rows), len(columns)), pixels)
 
@@ -182,9 +198,9 @@ class Raster:
         elif self._has_mask:
             with self._access():
                 valid = self._file.read_masks(1, window=window, out_shape=tuple(size)) > 0
-        if self._nodata is not None or self._dtype.startswith("float"):
+        if self.nodata is not None or self._dtype.startswith("float"):
             # One saturated channel is a bright leaf; only all three are a hole. NaN is never data.
-            differs = (pixels != (math.nan if self._nodata is None else self._nodata)) & (pixels == pixels)
+            differs = (pixels != (math.nan if self.nodata is None else self.nodata)) & (pixels == pixels)
             held = differs[..., 0] | differs[..., 1] | differs[..., 2]
             valid = held if valid is None else valid & held
         return valid
@@ -207,9 +223,11 @@ class Raster:
         """The number of the alpha band. An unnamed fourth band is one if it is nearly all off or full."""
         with self._access():
             kinds, names = self._file.colorinterp, self._file.descriptions
-        if ColorInterp.alpha in kinds:
+        if len(self._given) == len(kinds):  # GDAL calls any fourth band of bytes alpha
+            return self._given.index("alpha") + 1 if "alpha" in self._given else None
+        if ColorInterp.alpha in kinds and not band_name(names[kinds.index(ColorInterp.alpha)]):
             return kinds.index(ColorInterp.alpha) + 1
-        if len(kinds) != 4 or kinds[3] != ColorInterp.undefined or (names[3] or "").lower() in _COLOUR_NAMES:
+        if len(kinds) != 4 or kinds[3] != ColorInterp.undefined or band_name(names[3]):
             return None
         values = self._sampled([4])
         return 4 if values.max() > 0 and np.isin(values, (0, values.max())).mean() > 0.95 else None
@@ -233,6 +251,18 @@ class Raster:
     @cached_property
     def _bands(self) -> list[int]:
         """The numbers of the red, green and blue bands."""
+        return [self.named_bands[colour] for colour in RGB]
+
+    @property
+    def unnamed_bands(self) -> int:
+        """How many bands are neither named nor alpha."""
+        return (
+            0 if self._given else self._file.count - len({*self.named_bands.values(), self._alpha} - {None})
+        )
+
+    @cached_property
+    def named_bands(self) -> dict[str, int]:
+        """The number of each band that is known, by its name. Red, green and blue are always among them."""
         file = self._file
         remedy = "Save it as 8-bit RGB: gdal_translate -b RED -b GREEN -b BLUE -ot Byte -scale IN.tif OUT.tif"
         if file.dtypes[0] not in _COLOUR_TYPES:
@@ -241,18 +271,36 @@ class Raster:
             raise DataError(
                 f"{self.path}: a palette image, such as a mask, not a photo. Give the RGB mosaic."
             )
-        described = [_COLOUR_NAMES.get((name or "").strip().lower()) for name in file.descriptions]
-        for kinds in (described, file.colorinterp):
-            if all(colour in kinds for colour in _COLOURS):
-                return [kinds.index(colour) + 1 for colour in _COLOURS]
         bands = [band for band in range(1, file.count + 1) if band != self._alpha]
-        if len(bands) == 1 and self._on_map and file.dtypes[0] not in ("uint8", "uint16"):
+        if self._given and len(self._given) not in (file.count, len(bands)):
             raise DataError(
-                f"{self.path}: one band of numbers, such as heights or NDVI. Give the RGB mosaic."
+                f"{self.path}: has {len(bands)} bands, but --bands names {len(self._given)}. Name each one."
             )
-        if len(bands) not in (1, 3):
-            raise DataError(f"{self.path}: has {len(bands)} bands, and does not say which are RGB. {remedy}")
-        return bands * (3 // len(bands))
+        if self._given:
+            numbers = range(1, file.count + 1) if len(self._given) == file.count else bands
+            return {name: band for name, band in zip(self._given, numbers, strict=True) if band_name(name)}
+        if len(bands) == 1:
+            if self._on_map and file.dtypes[0] not in ("uint8", "uint16"):
+                raise DataError(
+                    f"{self.path}: one band of numbers, such as heights or NDVI. Give the RGB mosaic, and a "
+                    "height model with --dsm."
+                )
+            return dict.fromkeys(RGB, bands[0])
+        # GDAL calls the first three bands red, green and blue unasked, so descriptions come first.
+        described = {band: band_name(file.descriptions[band - 1]) for band in bands}
+        tagged = {band: band_name(file.colorinterp[band - 1].name) for band in bands}
+        names = {band: name for band in bands if (name := described[band] or tagged[band])}
+        named = {name: band for band, name in names.items()}
+        if len(bands) == 3 and not any(described.values()) and not set(RGB) <= set(named):
+            return dict(zip(RGB, bands, strict=True))
+        if len(named) < len(names) or not set(RGB) <= set(named):
+            found = ", ".join(file.descriptions[band - 1] or tagged[band] or "unnamed" for band in bands)
+            raise DataError(
+                f"{self.path}: has {len(bands)} bands ({found}), and does not say which are RGB. "
+                f"For a mosaic, name them in order, as in --bands blue,green,red,rededge,nir. "
+                f"Or else: {remedy}"
+            )
+        return named
 
     @contextmanager
     def _access(self) -> Iterator[None]:

@@ -1,8 +1,10 @@
 """What ``MODEL`` can name: a file, a work folder, or a model that ships with the package."""
 
+import json
 from pathlib import Path
 
 from mmseg_crops.core.errors import DataError, UsageError
+from mmseg_crops.inference.card import ModelCard
 
 GREEN = "green"
 WEIGHTS = Path(__file__).parents[1] / "weights"
@@ -34,3 +36,14 @@ def find_model(model: str | Path) -> Path | None:
     if path.suffix or len(path.parts) > 1:
         raise DataError(f"{path}: no such model file. Check the path, or name a built-in model: {built_in}.")
     raise UsageError(f"'{model}' is no file, work folder or built-in model. Built in: {built_in}.")
+
+
+def with_record(card: ModelCard, path: Path) -> ModelCard:
+    """Add the record of a built-in model's training photos, where that lies beside its files.
+
+    Results folders name a model by its file's digest, so a file that has been released never changes.
+    """
+    record = path.with_suffix(".seen.json")
+    if path.parent != WEIGHTS or not record.exists():
+        return card
+    return ModelCard.from_dict(card.to_dict() | {"seen": json.loads(record.read_bytes())})

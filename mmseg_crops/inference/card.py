@@ -84,6 +84,20 @@ class Counting:
 
 
 @dataclass(frozen=True)
+class Seen:
+    """What the training photos were like, in the terms of ``inference.doubt``."""
+
+    #: Typical cells, and the mean distance from them beyond which an image is doubtful.
+    prototypes: tuple[tuple[float, ...], ...]
+    limit: float
+    #: The plants' typical size in the network's pixels, and its spread in octaves.
+    size: float | None = None
+    spread: float = 1
+    #: The plants on a million pixels that few photos exceed.
+    densest: float = 1e6
+
+
+@dataclass(frozen=True)
 class ModelCard:
     """Classes, scale and window of a trained model."""
 
@@ -101,6 +115,8 @@ class ModelCard:
     #: The RGB that fills a photo up to the stride; None to repeat its last row and column.
     pad_colour: Colour | None = None
     counting: Counting | None = None
+    #: None for a file that has no record of its training photos.
+    seen: Seen | None = None
 
     @property
     def planes(self) -> int:
@@ -114,7 +130,7 @@ class ModelCard:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the card as data that JSON and ``weights_only`` loading accept."""
-        return {key: value for key, value in asdict(self).items() if key != "counting" or value}
+        return {key: value for key, value in asdict(self).items() if value or key not in ("counting", "seen")}
 
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> ModelCard:
@@ -124,6 +140,8 @@ class ModelCard:
             fields["scale"]["resize"] = Resize(**fields["scale"]["resize"])
         if fields.get("counting"):
             fields["counting"] = Counting(**fields["counting"])
+        if fields.get("seen"):
+            fields["seen"] = Seen(**fields["seen"])
         return cls(**fields | {"scale": Scale(**fields["scale"])})
 
 

@@ -1,4 +1,4 @@
-"""From the network's outputs for one image to its mask, its plants and the confidence in them."""
+"""From the network's outputs for one image to its mask, its plants and the doubt in them."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -10,9 +10,10 @@ from mmseg_crops.imaging.masks import IGNORE
 from mmseg_crops.imaging.photos import Shape
 from mmseg_crops.inference.card import Counting, ModelCard
 from mmseg_crops.inference.confidence import Confidence
+from mmseg_crops.inference.doubt.judging import Doubt, DoubtMap, Judge
 from mmseg_crops.inference.peaks import PeakFinder, plants_at, sure_share
 from mmseg_crops.inference.resample import Axis, mask_rows
-from mmseg_crops.inference.views import View
+from mmseg_crops.inference.views import RecentReads
 
 
 class Decoder:
@@ -20,11 +21,11 @@ class Decoder:
 
     def __init__(self, card: ModelCard, shape: Shape, working: Shape) -> None:
         self._shape, self._working = shape, working
-        self._confidence = Confidence()
+        self._confidence, self._judge = Confidence(), Judge(card, shape, working)
         self._finder = PeakFinder(card.counting) if card.counting else None
 
     def mask_pieces(
-        self, view: View, columns: range, outputs: Callable[[range], Iterable[np.ndarray]]
+        self, view: RecentReads, columns: range, outputs: Callable[[range], Iterable[np.ndarray]]
     ) -> Iterator[tuple[int, int, np.ndarray]]:
         """Yield the mask of some columns, each piece after its top and left.
 
@@ -41,12 +42,13 @@ class Decoder:
             )
         else:
             bands = outputs(needed)
+        bands = self._judge.watch(bands, needed, lambda rows, across: view.again(rows, across, self._working))
         top, bands = 0, map(self._confidence.add, bands)
         for ids in mask_rows(bands, down, across, columns):
             valid = view.valid(range(top, top + len(ids)), columns)
             yield top, columns.start, ids if valid is None else np.where(valid, ids, np.uint8(IGNORE))
             top += len(ids)
-        for _ in bands if finder else ():  # the last rows may hold peaks, and no pixel of a smaller mask
+        for _ in bands:  # the last rows may hold peaks, and no pixel of a smaller mask
             pass
 
     @property
@@ -60,6 +62,11 @@ class Decoder:
         if self._finder is None:
             return self._confidence.value
         return min(self._confidence.value, sure_share(self._finder.peaks, self._finder.counting))
+
+    def doubt(self) -> tuple[Doubt, DoubtMap]:
+        """Judge the image and each of its cells, once all pieces have been taken."""
+        plants = plants_at(self._finder.peaks, self._finder.counting) if self._finder else None
+        return self._judge.verdict(self.confidence, plants)
 
     def centres(self) -> Centres | None:
         """Return the plants in the image's own pixels, once all pieces have been taken."""

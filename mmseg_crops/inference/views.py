@@ -1,5 +1,6 @@
 """Images as the predictor sees them: any window, at any size."""
 
+from collections import deque
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -96,6 +97,41 @@ class PhotoView:
             if divisor > 1 and rgb.shape[:2] == self.shape:  # a format that decodes at one size only
                 self._decoded = dict.fromkeys((8, 4, 2, 1), decoded)
         return self._decoded[divisor]
+
+
+class RecentReads:
+    """A view that keeps the last windows which the tiler read, so that judging them needs no second read."""
+
+    def __init__(self, view: View) -> None:
+        self._view, self.shape, self.valid = view, view.shape, view.valid
+        self._kept = deque[tuple[range, range, np.ndarray, np.ndarray | None]](maxlen=4)
+
+    def read(self, rows: range, columns: range, resized: Shape) -> tuple[np.ndarray, np.ndarray | None]:
+        """See :class:`View`. ``resized`` is the same in every call."""
+        self._kept.append((rows, columns, *(found := self._view.read(rows, columns, resized))))
+        return found
+
+    def again(self, rows: range, columns: range, resized: Shape) -> tuple[np.ndarray, np.ndarray | None]:
+        """Like :meth:`read`, from the windows that are kept if they hold it."""
+        parts, top = [], rows.start
+        for down, across, rgb, valid in tuple(self._kept):
+            if top < rows.stop and top in down and columns[0] in across and columns[-1] in across:
+                part = np.s_[
+                    top - down.start : rows.stop - down.start,
+                    columns.start - across.start : columns.stop - across.start,
+                ]
+                parts.append((rgb[part], None if valid is None else valid[part]))
+                top = min(rows.stop, down.stop)
+        if top < rows.stop:
+            return self._view.read(rows, columns, resized)
+        if len(parts) == 1:
+            return parts[0]
+        rgb = np.concatenate([rgb for rgb, _ in parts])
+        if all(valid is None for _, valid in parts):
+            return rgb, None
+        return rgb, np.concatenate(
+            [np.ones(own.shape[:2], bool) if valid is None else valid for own, valid in parts]
+        )
 
 
 def resized_view(view: View, resize: Resize) -> ArrayView:

@@ -7,6 +7,7 @@ from mmseg_crops.models.backbones import (
     MBCBlock,
     MBCEncoder,
     SegNet,
+    TIMMWithChroma,
     TIMMWithPhoto,
 )
 from mmseg_crops.models.decode_heads import CentreHead, DWSepDecoder, EMAHead, EMAttention, ThinHead
@@ -27,6 +28,7 @@ __all__ = [
     "MBCEncoder",
     "MIoUDiceLoss",
     "SegNet",
+    "TIMMWithChroma",
     "TIMMWithPhoto",
     "ThinHead",
 ]

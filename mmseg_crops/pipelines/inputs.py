@@ -57,8 +57,8 @@ class InputFile:
         return [file_digest(path) for path in map_files(self.path)]
 
 
-def find_inputs(inputs: Sequence[Path], out: Path) -> list[InputFile]:
-    """List the photos, mosaics and videos among ``inputs`` and below them, sorted by name."""
+def find_inputs(inputs: Sequence[Path], out: Path, others: Sequence[Path] = ()) -> list[InputFile]:
+    """List the photos, mosaics and videos in ``inputs``, but for ``others``, sorted by name."""
     roots = list(dict.fromkeys(Path(os.path.abspath(path)) for path in inputs))  # noqa: PTH100 (keeps links' names)
     out = out.resolve()
     for root in roots:
@@ -74,6 +74,8 @@ def find_inputs(inputs: Sequence[Path], out: Path) -> list[InputFile]:
     base = _common_folder(folders)
     names = {path: _relative(path, base) for folder in folders for path in _files_below(folder, out)}
     names = {root: root.name for root in roots if not root.is_dir()} | names
+    if skipped := {path.resolve() for path in others}:
+        names = {path: name for path, name in names.items() if path.resolve() not in skipped}
     if not names:
         raise DataError(f"{', '.join(map(str, inputs))}: no photos, GeoTIFFs or videos here. Check the path.")
     if len(set(names.values())) < len(names):

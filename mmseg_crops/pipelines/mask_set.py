@@ -30,14 +30,16 @@ class MaskFile:
     photo: Path | None = None
 
 
-def find_masks(inputs: Sequence[Path], out: Path, photos: Path | None) -> list[MaskFile]:
-    """List the masks, and pair them with ``photos`` by name."""
+def find_masks(
+    inputs: Sequence[Path], out: Path, photos: Path | None, others: Sequence[Path] = ()
+) -> list[MaskFile]:
+    """List the masks, and pair them with ``photos`` by name. ``others`` are no masks."""
     inputs = list(inputs)
     for masks, images in _LAYOUTS:
         if len(inputs) == 1 and (inputs[0] / masks).is_dir():
             photos = photos or (inputs[0] / images if (inputs[0] / images).is_dir() else None)
             inputs = [inputs[0] / masks]
-    sources = [source for source in find_inputs(inputs, out) if not source.is_video]
+    sources = [source for source in find_inputs(inputs, out, others) if not source.is_video]
     if photos and not photos.exists():
         raise DataError(f"{photos}: no such file or folder. Check --photos.")
     files = [MaskFile(source, source.is_mosaic) for source in sources]

@@ -1,10 +1,10 @@
 """Measures masks one by one, then writes the tables, the maps and the report."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, fields, replace
-from itertools import compress
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,8 @@ import numpy as np
 from mmseg_crops import __version__
 from mmseg_crops.core.console import listed, log
 from mmseg_crops.core.errors import DataError, UsageError
+from mmseg_crops.core.files import stamp
+from mmseg_crops.core.folders import as_paths
 from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.geo.marker import find_marker
 from mmseg_crops.imaging.centres import CLASS, SUFFIX, Centres
@@ -24,27 +26,31 @@ from mmseg_crops.plants.columns import plant_columns
 from mmseg_crops.plants.detection import Plants, find_plants
 from mmseg_crops.plants.numbered_overlay import LONGEST, write_picture
 from mmseg_crops.plants.windowed_mask import WindowedMask
+from mmseg_crops.trials import result_files as files
 from mmseg_crops.trials.design import Design
-from mmseg_crops.trials.measurement import Measurement
+from mmseg_crops.trials.flights import pair_surfaces
+from mmseg_crops.trials.measurement import MappedPlot, Measurement
 from mmseg_crops.trials.options import MeasureOptions
-from mmseg_crops.trials.result_files import MAPS, REPORT, TABLES, TABLES_AND_REPORT
-from mmseg_crops.trials.tables import Tables, write_tables
+from mmseg_crops.trials.result_files import REPORT, TABLES_AND_REPORT
+from mmseg_crops.trials.tables import Tables, Trial, write_tables
 
 if TYPE_CHECKING:
-    from mmseg_crops.pipelines.measure_mosaic import Translator
+    from mmseg_crops.inference.doubt.judging import DoubtMap
+    from mmseg_crops.pipelines.mosaics.measuring import Translator
 
 # Labels are added when the tables are written, so a corrected design needs no new measuring.
 _MEASURED_WITH = tuple(
     field.name
     for field in fields(MeasureOptions)
     if field.name not in ("design", "name_pattern", "date_format", "similar_labels", "encoding", "plots")
+    and field.name not in ("sown", "treatment", "keep_doubtful", "dsm", "dtm")
 )
 Extra = Mapping[str, float | str] | None
 
 
 @dataclass(frozen=True)
 class Totals:
-    """What a call has measured. ``plants`` leaves out closed rows."""
+    """What a call has measured. ``plants`` leaves out closed rows and doubtful images."""
 
     images: int
     plants: int
@@ -77,28 +83,59 @@ class MeasureBatch:
             from mmseg_crops.trials.plot_layout import Layout
 
             self._layout = Layout.of(options)
-        self._design = Design(options, self._layout.labels if self._layout else ())
+        self._design = Design(options, *(self._layout.labels, self._layout.id_field) if self._layout else ())
+        self._trial = Trial(self.classes, self._design, options, self._layout)
+        if absent := [path for path in options.height_files if not path.is_file()]:
+            raise DataError(f"{absent[0]}: no such file. Check --dsm and --dtm.")
         shaping = _MEASURED_WITH + ("name_pattern", "date_format") * self._design.has_scale
         settings = [getattr(options, name) for name in shaping] + [plant_columns(self.classes)]
-        files = [Path(options.design).read_bytes()] if options.design and self._design.has_scale else []
+        contents = [Path(options.design).read_bytes()] if options.design and self._design.has_scale else []
         if self._layout:
             outlines = b"".join(outline.wkb for outline in self._layout.outlines)
-            files += [outlines, repr((self._layout.labels, str(self._layout.crs))).encode()]
-        self._store = MeasurementStore(folder, repr((__version__, self.classes, settings, files)))
+            contents += [outlines, repr((self._layout.labels, str(self._layout.crs))).encode()]
+        contents += [repr(stamp(Path(options.dtm))[:2]).encode()] if options.dtm else []
+        self._store = MeasurementStore(folder, repr((__version__, self.classes, settings, contents)))
         self._expected: list[str] = []
+        self._has_mosaics, self._surfaces = False, dict[str, Path]()
         log.info(f"{self.classes.describe()}. To change that: --plant-classes, --head-class.")
 
-    def expect(self, names: Sequence[str], mosaics: bool) -> None:
+    def expect(self, names: Sequence[str], mosaics: Mapping[str, Path]) -> None:
         """Refuse, before any work, options that do not fit the inputs, and users' files in the way."""
-        if self.options.needs_map and not mosaics:
+        options, design = self.options, self._design
+        if options.needs_map and not mosaics:
             raise UsageError(
-                "--plots, --grid and --spray-map need a GeoTIFF. For photos, name plots with --name-pattern."
+                "--plots, --grid, --spray-map, --dsm and --bands need a GeoTIFF. For photos, name plots with "
+                "--name-pattern."
             )
-        self._design.expect(names, on_map=self._layout is not None)
-        self._expected = list(names)
-        tables = TABLES if self._layout or self._design.columns else TABLES[:2]
-        maps = compress(MAPS, (mosaics, self._layout, self.options.spray_map))
-        self.folder.require_free(self.out / name for name in (*tables, *maps, REPORT))
+        design.expect(names, on_map=self._layout is not None)
+        self._expected, self._has_mosaics = list(names), bool(mosaics)
+        self._surfaces = pair_surfaces(mosaics, as_paths(options.dsm or []))
+        if options.dsm and (flat := [name for name in mosaics if name not in self._surfaces]):
+            log.warning(f"No --dsm belongs to {listed(flat)}, so its heights stay empty.")
+        self._store.own_settings = dict.fromkeys(mosaics, "") | {
+            name: repr((path.name, stamp(path)[:2])) for name, path in self._surfaces.items()
+        }
+        named = self._layout or design.columns
+        needed: dict[str, object] = {files.PLOTS: named, files.SUMMARY: named, files.ANOVA: design.factors}
+        needed |= {files.ROWS: self._trial.has_rows(bool(mosaics)), files.SPRAY_MAP: options.spray_map}
+        needed |= {files.PLANT_MAP: mosaics, files.GEOPACKAGE: mosaics, files.PLOT_MAP: self._layout}
+        self.folder.require_free(self.out / name for name in TABLES_AND_REPORT if needed.get(name, True))
+
+    def check_mosaic(self, name: str, stem: str, path: Path, is_photo: bool = True) -> None:
+        """Refuse a mosaic or mask that the plots or heights do not fit. Draw the plots over a photo."""
+        from mmseg_crops.imaging.rasters import Raster
+        from mmseg_crops.pipelines.mosaics import preview
+
+        with Raster(path, bands=self.options.band_names) as raster:
+            outlines = preview.check_mosaic(name, raster, self._layout, self.options, self._heights_of(name))
+            if self._layout and outlines is not None and is_photo:
+                preview.warn_of_bands(name, raster)
+                if self.may_draw(place := self.out / files.preview_name(stem)):
+                    self.folder.write(place, preview.write_preview, raster, self._layout, outlines)
+                    log.info(f"Check that the plots lie right: {place}")
+
+    def _heights_of(self, name: str) -> list[Path]:
+        return [self._surfaces[name], *as_paths(self.options.dtm or [])] if name in self._surfaces else []
 
     def has(self, name: str) -> bool:
         """Tell whether an image was measured already, with these options."""
@@ -136,6 +173,7 @@ class MeasureBatch:
     ) -> None:
         """Measure a mask, in which 255 is no data, and replace any earlier record of ``name``.
 
+        A ``note`` says why the mask is doubtful.
         ``rgb`` is its photo or a smaller copy, and ``photo`` the file with its EXIF time. The picture goes to
         ``overlays/<overlay>.jpg``; there is none if neither ``rgb`` nor ``overlay`` is given.
         """
@@ -150,6 +188,7 @@ class MeasureBatch:
         facts = {
             "capture_time": taken,
             "confidence": confidence,
+            "doubtful": int(bool(note)),
             "note": "; ".join(filter(None, (note, doubt))),
         }
         measured = self._measurement(name, windowed, plants, facts | dict(extra or {}), centres)
@@ -172,38 +211,53 @@ class MeasureBatch:
         note: str = "",
         extra: Extra = None,
         translate: Translator | None = None,
+        doubt: DoubtMap | None = None,
         centres: Centres | None = None,
     ) -> None:
         """Measure a GeoTIFF mask tile by tile. ``translate`` is for one that may not hold our class ids."""
         from mmseg_crops.imaging.raster_masks import MaskRaster
         from mmseg_crops.imaging.rasters import Raster
-        from mmseg_crops.pipelines.measure_mosaic import Mosaic
+        from mmseg_crops.pipelines.mosaics.measuring import Mosaic
 
         self._require(name, centres)
         with ExitStack() as stack:
             mask = stack.enter_context(MaskRaster(mask_path))
-            mosaic = Mosaic(name, mask, stack.enter_context(Raster(photo)) if photo else None, translate)
+            pixels = stack.enter_context(Raster(photo, bands=self.options.band_names)) if photo else None
+            mosaic = Mosaic(name, mask, pixels, translate)
+            if heights := self._heights_of(name):
+                mosaic.open_heights(stack, *heights)
             plants, facts, mapped = mosaic.measure(
-                self.classes, self.options, self._layout, self.mm_per_px(name), centres
+                self.classes, self.options, self._layout, self.mm_per_px(name), centres, doubt
             )
-            facts = {"capture_time": None, "confidence": confidence, "note": note} | facts | dict(extra or {})
+            if note and not doubt:  # it was judged only as a whole
+                mapped["plots"] = [replace(plot, note=note) for plot in mapped.get("plots", ())]
+            doubtful, note = (
+                _doubt_by_plots(mapped["plots"]) if doubt and self._layout else (bool(note), note)
+            )
+            judged = {"confidence": confidence, "doubtful": int(doubtful), "note": note}
+            facts = {"capture_time": None} | judged | facts | dict(extra or {})
             measured = replace(self._measurement(name, mosaic.windowed, plants, facts, centres), **mapped)
             if self.may_draw(self.out / (place := _overlay_name(name, overlay))):
                 measured = replace(measured, overlay=place)
                 self.folder.write(self.out / place, mosaic.write_overview, self.palette, plants)
         self._store.store(measured)
 
-    def finish(self, names: Sequence[str], failures: Mapping[str, str]) -> Totals:
-        """Write the tables, maps and report from those of ``names`` that are measured."""
+    def finish(self, names: Sequence[str], failures: Mapping[str, str], advice: Sequence[str] = ()) -> Totals:
+        """Write the tables, maps and report from those of ``names`` that are measured.
+
+        ``advice`` are the commands that train a model for what is doubtful.
+        """
         from mmseg_crops.report.prediction import write_prediction_report
 
         if not set(names) <= set(self._expected):
             self._design.expect(names, on_map=self._layout is not None)
-        measurements = (self._store.load(name) for name in names if name not in failures and self.has(name))
-        tables = write_tables(self.folder, measurements, self.classes, self._design, self.options.spray_map)
+        kept = [name for name in names if name not in failures and self.has(name)]
+        tables = write_tables(
+            self.folder, lambda: map(self._store.load, kept), self._trial, self._has_mosaics
+        )
         report = self.out / REPORT
-        self.folder.write(report, write_prediction_report, self.out, tables, self.palette, failures)
-        totals = Totals(len(tables.images), sum(row["single_plants"] for row in tables.images), report)
+        self.folder.write(report, write_prediction_report, self.out, tables, self.palette, failures, advice)
+        totals = Totals(len(tables.images), sum(row["single_plants"] for row in tables.trusted), report)
         self._tell(tables, totals)
         return totals
 
@@ -264,8 +318,25 @@ class MeasureBatch:
             if "spray_share" in row:
                 area, share = row["spray_area_m2"], row["spray_share"]
                 log.info(f"{row['image']}: spray {area:,.1f} m2, {share:.1%} of the area.")
+        if reasons := Counter(
+            line["note"] for line in tables.anova if line.get("trait") == "plant_cover" and "note" in line
+        ):
+            log.warning(reasons.most_common(1)[0][0])
+        if left_out := len(tables.images) - len(tables.trusted):
+            log.warning(
+                f"Doubtful images left out of means and totals: {left_out:,}. --keep-doubtful puts them back."
+            )
         log.info(f"Plants: {totals.plants:,}. Images: {totals.images:,}. Report: {totals.report}")
 
 
 def _overlay_name(name: str, stem: str | None) -> str:
     return f"overlays/{stem or PurePosixPath(name).with_suffix('')}.jpg"
+
+
+def _doubt_by_plots(plots: Sequence[MappedPlot]) -> tuple[bool, str]:
+    """A mosaic also shows roads and roofs, so it is as doubtful as most of its plots."""
+    notes = [plot.note for plot in plots if sum(plot.pixels)]
+    if not (causes := Counter(filter(None, notes))):
+        return False, ""
+    text = f"{causes.total():,} of {len(notes):,} plots are doubtful. {causes.most_common(1)[0][0]}"
+    return causes.total() > len(notes) / 2, text

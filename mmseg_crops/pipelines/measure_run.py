@@ -29,7 +29,11 @@ def measure_masks(
     overwrite: bool,
 ) -> Totals:
     """Do the work of :func:`mmseg_crops.measure`."""
-    files = find_masks(inputs, out, photos)
+    if measuring.keep_doubtful:
+        raise UsageError("--keep-doubtful is for predict: measure takes every mask as right. Leave it out.")
+    if measuring.bands and not photos:
+        raise UsageError("--bands names the bands of the mosaic. Give that with --photos.")
+    files = find_masks(inputs, out, photos, measuring.height_files)
     alone = [file.source.name for file in files if not file.photo]
     if (photos or measuring.marker) and len(alone) == len(files):
         need = f"No photo in {photos} is named like a mask" if photos else "--marker needs the photos"
@@ -56,7 +60,8 @@ def _measure(
     if readable:
         counted = counted_in((file.source.path, reading.centres(file.source.path)) for file in readable)
         measurer = MeasureBatch(folder, reading.classes, reading.palette, measuring, *counted)
-        measurer.expect([file.source.name for file in files], any(file.is_mosaic for file in files))
+        mosaics = {file.source.name: file.source.path for file in files if file.is_mosaic}
+        measurer.expect([file.source.name for file in files], mosaics)
         measurer.forget()
         with opencv_on_one_thread():
             for file, problem in map_files(lambda file: _add(measurer, reading, file), readable, "Measuring"):
@@ -74,6 +79,7 @@ def _add(measurer: MeasureBatch, reading: MaskSet, file: MaskFile) -> None:
     source = file.source
     shared: dict[str, Any] = dict(overlay=source.stem, centres=reading.centres(source.path))
     if file.is_mosaic:
+        measurer.check_mosaic(source.name, source.stem, file.photo or source.path, bool(file.photo))
         translate = reading.translator(source.path)
         measurer.add_mosaic(source.name, source.path, file.photo, translate=translate, **shared)
         return

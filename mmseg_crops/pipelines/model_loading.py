@@ -18,7 +18,7 @@ from mmseg_crops.deploy.device import choose_device
 from mmseg_crops.inference.backends import BACKENDS, ONNX_BACKENDS, green
 from mmseg_crops.inference.backends.onnx_file import OnnxFile
 from mmseg_crops.inference.backends.protocol import Backend
-from mmseg_crops.inference.builtin import GREEN, WEIGHTS, find_model
+from mmseg_crops.inference.builtin import GREEN, WEIGHTS, find_model, with_record
 from mmseg_crops.inference.cache import cache_entry, trim_cache
 from mmseg_crops.inference.card import ModelCard
 from mmseg_crops.inference.predictor import Predictor
@@ -78,7 +78,9 @@ class Model:
         """The classes and the scale."""
         if self.path is None:
             return green.CARD
-        return self._onnx.card if self.runtime.backend != "torch" and self._onnx else self.network[1]
+        if self.runtime.backend != "torch" and self._onnx:
+            return with_record(self._onnx.card, self.path)
+        return self.network[1]
 
     @cached_property
     def network(self) -> tuple[nn.Module, ModelCard]:
@@ -92,7 +94,8 @@ class Model:
         import_components(self.imports)
         from mmseg_crops.deploy.checkpoint.model_file import load_model_file
 
-        return load_model_file(self.path)
+        network, card = load_model_file(self.path)
+        return network, with_record(card, self.path)
 
     def predictor(self, tiles: float, at_once: float | None = None) -> Predictor:
         """Return the predictor for about ``tiles`` tiles, of which ``at_once`` can run side by side."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import mode
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from mmseg_crops.inference.backends.green import excess_green
 from mmseg_crops.inference.card import ModelCard
 from mmseg_crops.inference.corrected_masks import read_corrected_mask
 from mmseg_crops.inference.decoding import Decoder
+from mmseg_crops.inference.doubt.judging import DoubtMap
 from mmseg_crops.inference.predictor import Predictor
 from mmseg_crops.inference.scale.choice import ScaleChoice, scaled
 from mmseg_crops.inference.views import ArrayView, PhotoView, View
@@ -86,6 +88,11 @@ class PredictBatch:
     def _is_current(self, entry: ResultEntry) -> bool:
         return entry.mask == self.folder.mask_digest(entry)
 
+    def check(self, job: Job) -> None:
+        """Find what would spoil the work on a mosaic, before any mask is made."""
+        if self.measurer:
+            self.measurer.check_mosaic(job.source.name, job.source.stem, job.source.path)
+
     def run(self, job: Job) -> None:
         """Do one input. Its entry is written last."""
         source, entry = job.source, job.entry
@@ -129,7 +136,10 @@ class PredictBatch:
         else:
             assert self.predictor
             found = self.predictor.segment(view, self.scale, self._mm_per_px(source.name, view))
-            mask, facts = found.mask, self._facts(source, view.shape, found.choice, found.confidence)
+            mask, facts = (
+                found.mask,
+                self._facts(source, view.shape, found.choice, found.confidence, found.doubt.note),
+            )
             self._write_mask(target, mask)
             centres = self._keep_centres(target, found.centres)
         prelabel = self.folder.prelabel(source.stem)
@@ -147,7 +157,7 @@ class PredictBatch:
                 photo=source.path,
                 overlay=source.stem,
                 centres=centres,
-                **_columns(facts),
+                **self._columns(facts, target),
             )
         return facts
 
@@ -157,7 +167,7 @@ class PredictBatch:
 
         if not (facts := entry.facts):
             assert self.predictor
-            with Raster(source.path) as raster:
+            with Raster(source.path, bands=self.options.band_names) as raster:
                 given = self.options.mm_per_px
                 pixel_mm = (given, given) if given else raster.pixel_mm
                 choice = self.predictor.choose(raster, self.scale, pixel_mm, mosaic=True)
@@ -169,20 +179,23 @@ class PredictBatch:
                         target, write_raster_mask, raster, shown, self.card.classes, self.card.palette
                     )
             self._keep_centres(target, decoder.centres())
-            facts = self._facts(source, raster.shape, choice, decoder.confidence)
+            doubt, by_cell = decoder.doubt()
+            with self.folder.files.writing(self.folder.doubt_map(source.stem), back_up=True) as draft:
+                by_cell.save(draft)
+            facts = self._facts(source, raster.shape, choice, decoder.confidence, doubt.note)
             # The mask may have taken hours, which a failure in measuring must not waste.
             self.folder.record(replace(entry, facts=facts))
         if self.measurer:
-            columns: dict[str, Any] = _columns(facts) | {
-                "overlay": source.stem,
-                "centres": read_centres(target),
-            }
+            columns = self._columns(facts, target)
+            columns.update(overlay=source.stem, centres=read_centres(target))
+            if (judged := self.folder.doubt_map(source.stem)).exists() and not self.folder.is_edited(target):
+                columns["doubt"] = DoubtMap.load(judged)
             self.measurer.add_mosaic(source.name, target, source.path, **columns)
         return facts
 
     def _video(self, source: InputFile, target: Path, entry: ResultEntry) -> dict[str, Any]:
         assert self.predictor
-        predictor, confidences = self.predictor, []
+        predictor, confidences, notes = self.predictor, [], list[str]()
         # One scale for the whole video, from its greenest sample, so that masks do not flicker.
         with Video(source.path) as video:
             samples = [rgb for share in (0, 0.3, 0.6) if (rgb := video.frame_at(share)) is not None]
@@ -197,6 +210,7 @@ class PredictBatch:
             index, (seconds, rgb) = frame
             found = predictor.segment_at(ArrayView(rgb), choice)
             confidences.append(found.confidence)
+            notes.extend(filter(None, [found.doubt.note]))
             if self.folder.files.is_free(path := target / f"{index:06d}.png"):
                 self._write_mask(path, found.mask)
             else:
@@ -204,7 +218,9 @@ class PredictBatch:
             centres = self._keep_centres(path, found.centres)
             if self.measurer is None:
                 return found.mask
-            columns = _columns(self._facts(source, view.shape, choice, found.confidence))
+            columns = self._columns(
+                self._facts(source, view.shape, choice, found.confidence, found.doubt.note), path
+            )
             columns["extra"] |= {"frame": index, "seconds": round(seconds, 3)}
             self.measurer.add_photo(frame_name(source.name, index), found.mask, centres=centres, **columns)
             picture = overlay(shrunk(rgb, _VIDEO_SIDE), shrunk(found.mask, _VIDEO_SIDE), self.card.palette)
@@ -230,9 +246,13 @@ class PredictBatch:
         except BaseException:
             files.remove(target)
             raise
-        return self._facts(source, view.shape, choice, float(np.mean(confidences))) | {
-            "frames": len(confidences)
-        }
+        note = (
+            f"{len(notes):,} of {len(confidences):,} frames are doubtful. {mode(sorted(notes))}"
+            if notes
+            else ""
+        )
+        facts = self._facts(source, view.shape, choice, float(np.mean(confidences)), note)
+        return facts | {"frames": len(confidences)}
 
     def _mm_per_px(self, name: str, view: PhotoView) -> float | None:
         if self.scale is not None or not self.card.scale.mm_per_px:
@@ -242,18 +262,22 @@ class PredictBatch:
         return self.measurer.mm_per_px(name, view.at_least(view.shape).rgb if self.options.marker else None)
 
     def _facts(
-        self, source: InputFile, shape: Shape, choice: ScaleChoice, confidence: float
+        self, source: InputFile, shape: Shape, choice: ScaleChoice, confidence: float, note: str
     ) -> dict[str, Any]:
         self._announce(source, shape, choice)
         return {
             "scale": round(choice.factor(shape), 4),
-            "note": choice.note,
+            "note": note,
             "confidence": round(confidence, 4),
         }
 
+    def _columns(self, facts: dict[str, Any], mask: Path) -> dict[str, Any]:
+        note = facts["note"] if facts["note"] and not self.folder.is_edited(mask) else ""
+        return {"confidence": facts["confidence"], "note": note, "extra": {"scale": facts["scale"]}}
+
     def _announce(self, source: InputFile, shape: Shape, choice: ScaleChoice) -> None:
         with self._lock:
-            key = shape, replace(choice, note="")
+            key = shape, choice
             if key in self._announced or len(self._announced) > _SCALES_ANNOUNCED:
                 return
             self._announced.add(key)
@@ -262,10 +286,6 @@ class PredictBatch:
                 return
         sizes = f"{shape[1]}×{shape[0]} to {choice.working[1]}×{choice.working[0]}"
         log.info("Scale %.3g (%s), %s: %s", choice.factor(shape), sizes, choice.reason, source.name)
-
-
-def _columns(facts: dict[str, Any]) -> dict[str, Any]:
-    return {"confidence": facts["confidence"], "note": facts["note"], "extra": {"scale": facts["scale"]}}
 
 
 def _with_progress(

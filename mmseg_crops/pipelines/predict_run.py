@@ -1,7 +1,7 @@
 """One call of ``predict``: which inputs need work, and what is written once they are done."""
 
 import errno
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from mmseg_crops.core.folder_lock import WHOLE, shard_part
 from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.core.parallel import opencv_on_one_thread, parallel_map
 from mmseg_crops.inference.scale.choice import check_scale
+from mmseg_crops.pipelines.advice import labelling_advice
 from mmseg_crops.pipelines.inputs import InputFile, find_inputs, parse_shard
 from mmseg_crops.pipelines.model_loading import Model
 from mmseg_crops.pipelines.predict_batch import Job, PredictBatch
@@ -60,7 +61,7 @@ def predict_inputs(
         raise UsageError(f"--only takes 'masks', not '{only}'.")
     check_scale(scale)
     position, shards = (0, 1) if shard is None else parse_shard(shard)
-    sources = find_inputs(inputs, out)
+    sources = find_inputs(inputs, out, measuring.height_files)
     settings = _settings(model, scale, measuring, only)
     with OutputFolder(out, WHOLE if shard is None else shard_part(position, shards)) as files:
         folder = ResultStore(files, settings, model.card.classes)
@@ -73,7 +74,7 @@ def predict_inputs(
             card = model.card
             counted = (card.counting.counted, card.counting.unmasked) if card.counting else ()
             batch.measurer = MeasureBatch(files, card.classes, card.palette, measuring, *counted)
-            batch.measurer.expect([s.name for s in sources], any(s.is_mosaic for s in sources))
+            batch.measurer.expect([s.name for s in sources], {s.name: s.path for s in sources if s.is_mosaic})
         files.require_free([files.root / _LEAST_SURE] if labelme else [])
         folder.claim(sources, sources[position::shards], overwrite)
         if shard is None and overwrite:
@@ -111,13 +112,15 @@ def _run(
     done = [folder.entries[s.stem] for s in share if s.name not in failures]
     segmented = sum(job.source.name not in failures for job in fresh)
     log.info("Segmented %d of %d inputs. Masks: %s", segmented, len(share), out / "masks")
-    _report_doubts(done)
+    _report_doubts(batch, done)
     findings = None
     if shards:
         log.info("When all %d shards are done, run the same command without --shard to merge them.", shards)
     elif batch.measurer:
-        rows = [row for entry in done + _earlier(batch, sources) for row in entry.rows]
-        findings = batch.measurer.finish(rows, failures) if rows else None
+        entries = done + _earlier(batch, sources)
+        advice = labelling_advice(model.name, _doubtful(batch, entries), batch.options.band_names)
+        rows = [row for entry in entries for row in entry.rows]
+        findings = batch.measurer.finish(rows, failures, advice) if rows else None
     if batch.labelme:
         _report_prelabels(batch, done, in_order_of_doubt=shards is None)
     if failures:
@@ -142,15 +145,15 @@ def _settings(model: Model, scale: float | None, options: MeasureOptions, only: 
         "--scale": scale,
         "--precision": model.runtime.precision,
         "--mm-per-px, --marker or --design": ground,
-    }
+    } | ({"--bands": list(options.band_names)} if options.bands else {})
 
 
 def _work(batch: PredictBatch, jobs: Sequence[Job]) -> Iterator[tuple[str, str]]:
     """Run the jobs, and yield the name and the problem of each that fails."""
 
-    def attempt(job: Job) -> tuple[str, str] | None:
+    def attempt(job: Job, work: Callable[[Job], None] = batch.run) -> tuple[str, str] | None:
         try:
-            batch.run(job)
+            work(job)
         except (DataError, OSError) as error:
             if isinstance(error, OSError) and error.errno in _DISK_FULL:
                 raise  # no later input would fare better
@@ -158,6 +161,9 @@ def _work(batch: PredictBatch, jobs: Sequence[Job]) -> Iterator[tuple[str, str]]
             return job.source.name, message if job.source.path.name in message else f"{path}: {message}"
         return None
 
+    refused = dict(filter(None, (attempt(job, batch.check) for job in jobs if job.kind == "mosaic")))
+    yield from refused.items()
+    jobs = [job for job in jobs if job.source.name not in refused]
     photos = [job for job in jobs if job.kind == "photo"]
     # One thread more than the backend keeps busy: while it decodes or writes, the others run the network.
     lanes = batch.predictor.backend.lanes if batch.predictor else 1
@@ -197,12 +203,26 @@ def _remove_tables(folder: OutputFolder) -> None:
         folder.remove(folder.root / name)
 
 
-def _report_doubts(done: Sequence[ResultEntry]) -> None:
-    noted = [entry for entry in done if entry.facts["note"]]
-    for entry in noted[:_LISTED]:
-        log.warning("%s: %s", entry.name, entry.facts["note"])
-    if len(noted) > _LISTED:
-        log.warning("%d more inputs have such a note.", len(noted) - _LISTED)
+def _doubtful(batch: PredictBatch, entries: Sequence[ResultEntry]) -> list[ResultEntry]:
+    folder, by_plot = batch.folder, bool(batch.options.plots or batch.options.grid)
+    return [
+        entry
+        for entry in entries
+        if (entry.facts["note"] or (by_plot and entry.kind == "mosaic"))
+        and not folder.is_edited(folder.mask(entry.name, entry.stem, entry.kind))
+    ]
+
+
+def _report_doubts(batch: PredictBatch, done: Sequence[ResultEntry]) -> None:
+    by_plot = batch.measurer and (batch.options.plots or batch.options.grid)
+    noted = [
+        entry
+        for entry in _doubtful(batch, done)
+        if entry.facts["note"] and not (by_plot and entry.kind == "mosaic")
+    ]
+    if noted:
+        lines = [f"{entry.name}: {entry.facts['note']}" for entry in noted]
+        log.warning(listing("Doubtful, so check the mask", lines, _LISTED))
 
 
 def _report_prelabels(batch: PredictBatch, done: Sequence[ResultEntry], in_order_of_doubt: bool) -> None:

@@ -37,7 +37,7 @@ class ResultEntry:
     digest: str
     #: The model and every setting that shapes a mask.
     settings: dict[str, Any]
-    #: The scale's factor, reason and note, the confidence, and a video's number of frames.
+    #: The scale's factor, the confidence, the note of any doubt, and a video's number of frames.
     facts: dict[str, Any] = field(default_factory=dict)
     measured: bool = False
     #: The digest of the mask that the other results were made from, and the classes that it shows.
@@ -121,6 +121,10 @@ class ResultStore:
         """Return the place of an input's overlay."""
         return self.root / "overlays" / (stem + (".mp4" if kind == "video" else ".jpg"))
 
+    def doubt_map(self, stem: str) -> Path:
+        """Return the place of a mosaic's doubt, by which any plots on it are judged."""
+        return self._entry_path(stem).with_suffix(".npz")
+
     def prelabel(self, stem: str) -> Path:
         """Return the place of a photo's LabelMe file."""
         return self.root / "labelme" / f"{stem}.json"
@@ -140,6 +144,10 @@ class ResultStore:
     def is_corrected(self, entry: ResultEntry) -> bool:
         """Tell whether a person has, or may have, changed an input's mask."""
         return bool(self._states(entry) - {State.OURS})
+
+    def is_edited(self, mask: Path) -> bool:
+        """Tell whether a person has surely changed a mask or its centres, which ends any doubt in it."""
+        return State.CHANGED in map(self.files.state, (mask, centres_path(mask)))
 
     def mask_digest(self, entry: ResultEntry) -> str:
         """Return a short name for an input's mask as it is now."""
@@ -178,6 +186,8 @@ class ResultStore:
         if entry.kind != "video" and not (mask.exists() and entry.stem in self.entries):
             self.files.remove(centres_path(mask))  # a corrected mask keeps them
         self.files.remove(self.overlay(entry.stem, entry.kind))
+        if entry.kind == "mosaic" and entry.stem not in self.entries:
+            self.files.remove(self.doubt_map(entry.stem))
         if self.files.state(prelabel := self.prelabel(entry.stem)) is State.OURS:
             self.files.remove(photo_copy(prelabel, Path(entry.name)))
             self.files.remove(prelabel)
@@ -201,20 +211,23 @@ class MeasurementStore:
 
     def __init__(self, out: OutputFolder, settings: str) -> None:
         self._out, self._folder = out, out.root / "records"
-        self._settings = hashlib.sha256(settings.encode(errors="replace")).hexdigest().encode() + b"\n"
+        self._settings = hashlib.sha256(settings.encode(errors="replace")).hexdigest().encode()
+        #: For some images: what their records depend on besides the settings.
+        self.own_settings: dict[str, str] = {}
 
     def _path(self, name: str) -> Path:
         return self._folder / f"{digest(name)}.record"
 
-    def _current(self, path: Path) -> bool:
-        try:
-            with path.open("rb") as file:
-                return file.read(len(self._settings)) == self._settings
-        except FileNotFoundError:
-            return False
+    def _first_line(self, name: str) -> bytes:
+        return self._settings + digest(self.own_settings.get(name, "")).encode() + b"\n"
 
     def __contains__(self, name: str) -> bool:
-        return self._current(self._path(name))
+        expected = self._first_line(name) if name in self.own_settings else self._settings
+        try:
+            with self._path(name).open("rb") as file:
+                return file.read(len(expected)) == expected
+        except FileNotFoundError:
+            return False
 
     def clear(self) -> list[str]:
         """Delete every record, whatever its settings, and return the overlays that they named."""
@@ -235,7 +248,9 @@ class MeasurementStore:
             draft.open("wb") as draft_file,
         ):
             draft_file.write(
-                self._settings + json.dumps(content, default=lambda number: number.item()).encode() + b"\n"
+                self._first_line(record.name)
+                + json.dumps(content, default=lambda number: number.item()).encode()
+                + b"\n"
             )
             np.save(draft_file, np.array(list(record.plants.values())))
 

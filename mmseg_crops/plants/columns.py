@@ -10,8 +10,11 @@ from mmseg_crops.imaging.masks import IGNORE, count_values
 from mmseg_crops.plants.classes import PlantClasses
 from mmseg_crops.plants.outline import Outlines
 from mmseg_crops.plants.traits import TRAITS
+from mmseg_crops.plants.windowed_mask import WindowedMask
 
 FLAGS = ("touches_border", "split", "uncountable")
+#: The further columns that a height model gives.
+HEIGHTS = ("plant_height_m", "volume_m3")
 _LENGTHS = ("perimeter", "width", "height", "longest_diameter", "head_diameter", "head_longest_diameter")
 _MOST_RIMS = 5000
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -32,8 +35,9 @@ def plant_columns(classes: PlantClasses) -> list[str]:
 class PlantRows:
     """Collects the plants of one image. What can be done for many at once waits for :meth:`table`."""
 
-    def __init__(self, classes: PlantClasses, pixel_mm: tuple[float, float] | None) -> None:
-        self._classes, self._pixel_mm = classes, pixel_mm
+    def __init__(self, classes: PlantClasses, windowed: WindowedMask) -> None:
+        self._classes, self._read_heights = classes, windowed.read_heights
+        self._pixel_mm = pixel_mm = windowed.pixel_mm
         self._columns: dict[str, tuple[array[int], array[float]]] = {}
         self._count = 0
         self._outlines, self._heads = Outlines(pixel_mm), Outlines(pixel_mm)
@@ -67,6 +71,11 @@ class PlantRows:
         self._pixels.extend((self._count, x, y, bool(cut), plant.shape[1] - 2, plant.shape[0] - 2, *by_class))
         for trait in TRAITS:
             known |= trait.measure(plant[1:-1, 1:-1], rgb, self._pixel_mm)
+        if self._read_heights:
+            heights = self._read_heights((top, left, top + len(plant) - 2, left + plant.shape[1] - 2))
+            heights = heights[plant[1:-1, 1:-1] > 0]
+            volume = np.maximum(heights.sum(dtype=float), 0) * np.prod(self._pixel_mm or nan) / 1e6
+            known |= {"plant_height_m": highest(heights), "volume_m3": volume}
         self.add(**known)
         if known.get("split") and len(self.rims) < _MOST_RIMS:
             corner = left - 1, top - 1
@@ -74,7 +83,8 @@ class PlantRows:
 
     def table(self) -> dict[str, np.ndarray]:
         """Return every column, with NaN where it is empty."""
-        table = {name: np.full(self._count, nan) for name in plant_columns(self._classes)}
+        columns = [*plant_columns(self._classes), *(HEIGHTS if self._read_heights else ())]
+        table = {name: np.full(self._count, nan) for name in columns}
         table["split"][:] = table["uncountable"][:] = 0
         classes, measured = self._classes, np.reshape(self._pixels, (-1, 6 + len(self._classes.plant))).T
         rows = measured[0].astype(int)
@@ -102,6 +112,12 @@ class PlantRows:
         for name, side in (("width", across), ("height", down), ("head_diameter", sqrt(across * down))):
             table[f"{name}_cm"] = table[f"{name}_px"] * side
         return table
+
+
+def highest(heights: np.ndarray) -> float:
+    """Return the 99th percentile, which one spike does not move; NaN if any height is missing."""
+    ordered = np.sort(heights, None)
+    return nan if np.isnan(ordered[-1]) else float(ordered[-1 - len(ordered) // 100])
 
 
 def _class_areas(plant: np.ndarray, mask: np.ndarray, ids: tuple[int, ...]) -> list[float]:

@@ -83,7 +83,7 @@ def find_plants(
     visitors: Sequence[Visitor] = (),
 ) -> Plants:
     """Find and measure the plants of one image. The result does not depend on how the mask is tiled."""
-    rows, closed = PlantRows(classes, windowed.pixel_mm), []
+    rows, closed = PlantRows(classes, windowed), []
     if centres and classes.centred:
         found, method = centres.of(*classes.centred), "centres"
         size = plant_size or centres.size or typical_size([found]) or max(windowed.shape)

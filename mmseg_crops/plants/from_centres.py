@@ -9,7 +9,7 @@ from mmseg_crops.imaging.centres import PLACE, SIZE, pixels_under
 from mmseg_crops.imaging.masks import IGNORE, count_values
 from mmseg_crops.plants.assignment import REACH, assign
 from mmseg_crops.plants.classes import PlantClasses
-from mmseg_crops.plants.columns import PlantRows
+from mmseg_crops.plants.columns import PlantRows, highest
 from mmseg_crops.plants.components import Visitor
 from mmseg_crops.plants.windowed_mask import Box, WindowedMask
 
@@ -76,6 +76,10 @@ def _add(
         elif kind in classes.unmasked and width > 0:
             known |= {"width_px": width, "height_px": height}
         if bottom <= top:
+            if windowed.read_heights:
+                reach = np.array([[-size / 4], [size / 4 + 1]])
+                around = (np.rint([y, x]) + reach).clip(0, windowed.shape).astype(int)
+                known["plant_height_m"] = highest(windowed.read_heights(tuple(around.ravel().tolist())))
             rows.add(touches_border=cut[index], **known)
             continue
         framed = np.s_[top - 1 : bottom + 1, left - 1 : right + 1]

@@ -42,10 +42,7 @@ def write_picture(
         size = mask.shape[::-1]
         picture = overlay(cv2.resize(shrunk(rgb, max(size)), size), mask, palette)
     zoom = np.array(mask.shape[::-1]) / shape[::-1]
-    stroke = max(1, round(max(mask.shape) / 900))
-    for outlines, colour in ((plants.rims, _WHITE), (lines, _MAP)):
-        zoomed = [np.rint(line * zoom).astype(np.int32) for line in outlines]
-        cv2.polylines(picture, zoomed, True, colour, stroke)
+    _draw_lines(picture, plants.rims, zoom, _WHITE)
 
     table = plants.table
     sizes = np.where(table["area_px"] > 0, diameter(table["area_px"]), table["width_px"])
@@ -55,16 +52,30 @@ def write_picture(
         marks = np.column_stack([table["class"], table["x"], table["y"], *boxes])
         draw_centres(picture, resized(marks, shape, mask.shape), display_palette(palette))
     height = min(max(mask.shape) / 55, max(across / 3, 8))
-    if across >= 14:  # on smaller plants the numbers would hide the field
+    if across >= (60 if lines else 14):  # on smaller plants the numbers would hide the field, and its plots
         for number, x, y, closed, cut in zip(
             *(table[name] for name in ("plant_id", "x", "y", "uncountable", "touches_border")), strict=True
         ):
             text = "row" if closed else f"{number:.0f}"
             y -= (plants.method == "centres") * (height + 4) / zoom[1]  # above its dot
             _write(picture, text, (x, y) * zoom, max(height, 9), _AMBER if closed or cut else _WHITE)
-    for text, x, y in captions:
-        _write(picture, text, (x, y) * zoom, max(9, max(mask.shape) / 110), _MAP)
+    draw_plots(picture, shape, lines, captions)
     Image.fromarray(picture).save(draft, "JPEG", quality=85)
+
+
+def draw_plots(
+    picture: np.ndarray, shape: tuple[int, int], lines: Sequence[np.ndarray], captions: Sequence[Caption]
+) -> None:
+    """Draw outlines and names, in the pixels of an image of ``shape``, on a picture of it."""
+    zoom = np.array(picture.shape[1::-1]) / shape[::-1]
+    _draw_lines(picture, lines, zoom, _MAP)
+    for text, x, y in captions:
+        _write(picture, text, (x, y) * zoom, max(9, max(picture.shape) / 110), _MAP)
+
+
+def _draw_lines(picture: np.ndarray, lines: Sequence[np.ndarray], zoom: np.ndarray, colour: Colour) -> None:
+    zoomed = [np.rint(line * zoom).astype(np.int32) for line in lines]
+    cv2.polylines(picture, zoomed, True, colour, max(1, round(max(picture.shape) / 900)))
 
 
 def _write(picture: np.ndarray, text: str, centre: np.ndarray, height: float, colour: Colour) -> None:

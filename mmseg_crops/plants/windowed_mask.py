@@ -28,6 +28,8 @@ class WindowedMask:
     tile: tuple[int, int] = (TILE, TILE)
     #: A blob whose box holds more pixels is never loaded: it is closed canopy.
     largest_blob: float = np.inf
+    #: The window's heights above the ground in metres, if there is a height model.
+    read_heights: Callable[[Box], np.ndarray] | None = None
 
     @classmethod
     def of(

@@ -22,6 +22,13 @@ class Trait:
     factor: float = 1
 
 
+_IF_MEASURED = (
+    Trait("emergence", "Emergence, %", 100),
+    Trait("ndvi", "NDVI"),
+    Trait("canopy_height_m_plants", "Canopy height, cm", 100),
+)
+
+
 @dataclass(frozen=True)
 class Comparison:
     traits: list[Trait]
@@ -29,6 +36,9 @@ class Comparison:
     #: Treatment, date, number of plots, and for each trait its mean, its error, the length of its bar
     #: and the plots behind it.
     rows: list[tuple[str, str, int, list[tuple[str, str, float, int] | None]]]
+    #: Date, term and each trait's p; and why some traits have none.
+    tests: list[tuple[str, str, list[str]]]
+    untested: list[str]
 
 
 def shown_traits(tables: Tables, in_cm: bool) -> list[Trait]:
@@ -51,6 +61,9 @@ def shown_traits(tables: Tables, in_cm: bool) -> list[Trait]:
         traits.append(Trait("plants_per_m2", "Plants per m²"))
     else:
         traits.append(Trait("plants_per_image", "Plants per image"))
+    measured = {name for plot in tables.plots if plot.mapped for name in plot.mapped.values}
+    measured |= {name for plot in tables.plots for name in plot.stand}
+    traits += [trait for trait in _IF_MEASURED if trait.column in measured]
     others = [name for i, name in enumerate(classes.names) if i and i not in classes.plant]
     return traits + [Trait(f"cover_{name}", f"Cover of {name}, %", 100) for name in others[:2]]
 
@@ -58,7 +71,7 @@ def shown_traits(tables: Tables, in_cm: bool) -> list[Trait]:
 def compare(tables: Tables, traits: list[Trait]) -> Comparison:
     """Lay out ``summary.csv``."""
     groups: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
-    for line in tables.summary:
+    for line in (line for line in tables.summary if line["n"]):
         treatment = " · ".join(line[factor] for factor in tables.factors) or "All"
         groups.setdefault((treatment, line["date"]), {})[line["trait"]] = line
     traits = [trait for trait in traits if any(trait.column in group for group in groups.values())]
@@ -70,13 +83,35 @@ def compare(tables: Tables, traits: list[Trait]) -> Comparison:
         -_MOST_ROWS:
     ]:
         cells = [
-            (*with_error(row["mean"] * trait.factor, row["se"] * trait.factor), row["mean"] / most, row["n"])
+            (*_adjusted(row, trait.factor), row["mean"] / most, row["n"])
             if (row := group.get(trait.column))
             else None
             for trait, most in zip(traits, longest, strict=True)
         ]
         rows.append((treatment, date, max(row["n"] for row in group.values()), cells))
-    return Comparison(traits, _growth(groups, traits), rows)
+    return Comparison(traits, _growth(groups, traits), rows, *_tests(tables, traits))
+
+
+def _adjusted(line: dict[str, Any], factor: float) -> tuple[str, str]:
+    mean = line.get("adjusted_mean", line["mean"])
+    return with_error(mean * factor, (line.get("ci_high", np.nan) - mean) * factor)
+
+
+def _tests(tables: Tables, traits: list[Trait]) -> tuple[list[tuple[str, str, list[str]]], list[str]]:
+    titles = {trait.column: trait.title for trait in traits}
+    tested: dict[tuple[str, str], dict[str, str]] = {}
+    untested: dict[str, dict[str, None]] = {}
+    for line in (line for line in tables.anova if line["trait"] in titles):
+        if "note" in line:
+            untested.setdefault(line["note"], {})[titles[line["trait"]]] = None
+        elif "p" in line:
+            term = " · ".join([*(line[name] for name in tables.factors if name in line), line["term"]])
+            spelt = f"{line['p']:.3f}" if line["p"] >= 0.001 else "< 0.001"
+            tested.setdefault((line["date"], term), {})[line["trait"]] = spelt
+    rows = [(*key, [cells.get(name, "–") for name in titles]) for key, cells in tested.items()]
+    return rows[-_MOST_ROWS:], [
+        f"{note} This concerns: {'; '.join(names)}." for note, names in untested.items()
+    ]
 
 
 def _growth(groups: dict[tuple[str, str], dict[str, dict[str, Any]]], traits: list[Trait]) -> list[Chart]:

@@ -20,14 +20,19 @@ from mmseg_crops.trials.design import natural
 from mmseg_crops.trials.tables import Tables
 
 _GALLERY = 18
-_LEAST_CERTAIN = 6
+_LEAST_CERTAIN, _DOUBTFUL = 6, 12
 _MOST_ROWS = 5000
 
 Row = dict[str, Any]
 
 
 def write_prediction_report(
-    draft: Path, folder: Path, tables: Tables, palette: Sequence[Colour], failures: Mapping[str, str]
+    draft: Path,
+    folder: Path,
+    tables: Tables,
+    palette: Sequence[Colour],
+    failures: Mapping[str, str],
+    advice: Sequence[str],
 ) -> None:
     """Write the page for the tables and overlays in ``folder``."""
     images = tables.images
@@ -40,12 +45,14 @@ def write_prediction_report(
     if not tables.classes.masked:
         drawn.append(("Width", length, _known(tables.sizes[f"width_{length}"])))
 
-    pictured = [row for row in images if row["image"] in tables.overlays]
+    marked = [row for row in images if row["doubtful"]]
+    pictured = [row for row in images if row["image"] in tables.overlays and not row["doubtful"]]
+    doubtful = [row for row in marked if row["image"] in tables.overlays][:_DOUBTFUL]
     rated = sorted(
         (row for row in pictured if row["confidence"] is not None), key=lambda row: row["confidence"]
     )
-    doubtful = rated[: min(_LEAST_CERTAIN, len(rated) // 2)]
-    others = [row for row in pictured if all(row is not other for other in doubtful)]
+    least_certain = rated[: min(_LEAST_CERTAIN, len(rated) // 2)]
+    others = [row for row in pictured if all(row is not other for other in least_certain)]
     gallery = [
         others[index] for index in np.linspace(0, len(others) - 1, min(_GALLERY, len(others)), dtype=int)
     ]
@@ -55,18 +62,31 @@ def write_prediction_report(
     palette = display_palette(palette)
     traits = shown_traits(tables, in_cm)
     dates = sorted({row["date"] for row in images if row.get("date")}, key=natural)
+    field = None
+    if any(plot.mapped for plot in tables.plots):
+        from mmseg_crops.report.field_map import field_map  # slow to import
+
+        field = field_map(tables, folder, sorted(traits, key=lambda trait: trait.column != "plant_cover"))
+        side = 800 if field else side  # the map holds them at full size
     write_page(
         draft,
         "prediction.html",
+        "field_map.js" if field else None,
+        field=field,
+        doubtful_images=marked,
+        doubtful_plots=[plot.labels["plot"] for plot in tables.plots if plot.note and "plot" in plot.labels],
+        advice=advice,
+        least_certain=_with_pictures(least_certain, folder, tables, 800),
         title="Plant measurements",
         tables=tables,
         dates=dates,
-        totals=_totals(images, scaled, areas, unit),
+        totals=_field_totals(tables, dates) if field else _totals(tables.trusted, areas, unit),
         cautions=_cautions(images, scaled, in_cm),
         failures=failures,
         histograms=[histogram(name, label, values) for name, label, values in drawn if len(values) > 1],
         covers=[
-            (name, palette[i], _mean(images, f"cover_{name}")) for i, name in enumerate(tables.classes.names)
+            (name, palette[i], _mean(tables.trusted, f"cover_{name}"))
+            for i, name in enumerate(tables.classes.names)
         ][1:],
         comparison=compare(tables, traits),
         traits=traits,
@@ -74,7 +94,7 @@ def write_prediction_report(
         gallery=_with_pictures(gallery, folder, tables, side),
         large=large,
         doubtful=_with_pictures(doubtful, folder, tables, 800),
-        rated=bool(rated),
+        rated=any(row["confidence"] is not None for row in images),
         images=images[:_MOST_ROWS],
         square=square,
         unit=unit,
@@ -92,15 +112,18 @@ def _mean(rows: Sequence[Row], column: str) -> float:
 
 
 def _totals(
-    images: Sequence[Row], scaled: Sequence[Row], areas: np.ndarray, unit: str
+    images: Sequence[Row], areas: np.ndarray, unit: str, kind: str = "images"
 ) -> list[tuple[str, str]]:
+    if not images:
+        return [("–", f"no totals: all {kind} are doubtful")]
+    scaled = [row for row in images if not math.isnan(row["area_m2"])]
     counted = [row for row in images if not row["uncountable"]]
     plants = figure(sum(row["plant_count"] for row in counted))
     if len(counted) == len(images):
         totals = [(plants, "plant" if plants == "1" else "plants")]
     else:
         totals = [
-            (plants, f"plants in {len(counted):,} countable images")
+            (plants, f"plants in {len(counted):,} countable {kind}")
             if counted
             else ("–", "no count: closed rows")
         ]
@@ -109,11 +132,34 @@ def _totals(
     if len(areas):
         totals.append((f"{figure(np.median(areas))} {unit}", "median plant area"))
     if ground := sum(row["area_m2"] for row in scaled if not row["uncountable"]):
-        totals.append((figure(sum(row["plant_count"] or 0 for row in scaled) / ground), "plants per m²"))
+        totals.append(
+            (
+                figure(sum(row["plant_count"] for row in scaled if not row["uncountable"]) / ground),
+                "plants per m²",
+            )
+        )
     if area := sum(row["area_m2"] for row in scaled):
         totals.append(
             (f"{figure(area / 1e4)} ha" if area >= 1e4 else f"{figure(area)} m²", "ground pictured")
         )
+    return totals + _spray_total(images)
+
+
+def _field_totals(tables: Tables, dates: Sequence[str]) -> list[tuple[str, str]]:
+    """Sum up the plots of the last date. The same plants stand there on every date."""
+    last = [
+        plot for plot in tables.plots if plot.images and (not dates or plot.labels.get("date") == dates[-1])
+    ]
+    rows = [plot.row() for plot in last if tables.keep_doubtful or not plot.note]
+    return [
+        (figure(len(rows)), f"plots on {dates[-1]}" if dates else "plots"),
+        *_totals(rows, np.empty(0), "", "plots"),
+        *_spray_total(tables.trusted),
+    ]
+
+
+def _spray_total(images: Sequence[Row]) -> list[tuple[str, str]]:
+    totals = []
     if sprayed := [row for row in images if "spray_share" in row]:
         share = sum(row["spray_area_m2"] for row in sprayed) / (
             sum(row["area_m2"] for row in sprayed) or math.nan
@@ -142,7 +188,7 @@ def _cautions(images: Sequence[Row], scaled: Sequence[Row], in_cm: bool) -> list
         cautions.append(f"There is no scale for {some(unscaled)}. Their plants are left out of the sizes.")
     if empty := [row for row in images if row["plant_count"] == 0]:
         cautions.append(f"No plant was found in {some(empty)}.")
-    if noted := [row for row in images if row["note"]]:
+    if noted := [row for row in images if row["note"] and not row["doubtful"]]:
         cautions.append(f"There is a note on {some(noted)}, such as: {noted[0]['note']}")
     return cautions
 

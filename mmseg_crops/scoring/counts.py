@@ -16,7 +16,9 @@ def default_distance(labelled: Sequence[np.ndarray], otherwise: float) -> float:
     return round((typical_size(labelled) or otherwise) / 2, 1)
 
 
-def match(true: np.ndarray, found: np.ndarray, distance: float) -> tuple[np.ndarray, np.ndarray]:
+def match(
+    true: np.ndarray, found: np.ndarray, distance: float, place: slice = PLACE
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows of as many pairs within ``distance`` as can be made, and of those the nearest."""
     from scipy.sparse import coo_array, eye_array, hstack  # slow to import
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
@@ -24,8 +26,8 @@ def match(true: np.ndarray, found: np.ndarray, distance: float) -> tuple[np.ndar
 
     if not (len(true) and len(found)):
         return np.empty(0, int), np.empty(0, int)
-    near = KDTree(true[:, PLACE]).sparse_distance_matrix(
-        KDTree(found[:, PLACE]), distance, output_type="ndarray"
+    near = KDTree(true[:, place]).sparse_distance_matrix(
+        KDTree(found[:, place]), distance, output_type="ndarray"
     )
     costs = coo_array((1 + near["v"] / distance, (near["i"], near["j"])), shape=(len(true), len(found)))
     # Each true plant may stay without a partner, at a price that no saving in distance makes up for.

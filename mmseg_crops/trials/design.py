@@ -8,7 +8,7 @@ from datetime import date
 from pathlib import Path, PurePosixPath
 
 from mmseg_crops.core.console import listed, log
-from mmseg_crops.core.errors import DataError
+from mmseg_crops.core.errors import DataError, UsageError
 from mmseg_crops.core.spreadsheet import read_table
 from mmseg_crops.core.text import tidy
 from mmseg_crops.imaging.photos import PHOTO_SUFFIXES
@@ -30,7 +30,8 @@ _HEADINGS = {
 _MEASURED = re.compile(
     r"[xyn]|se|mean|trait|note|split|fragments|solidity|confidence|longitude|latitude|frame|seconds|scale"
     r"|(cover|mean|area|total_area|head_leaf|spray|mapped)_\w+|plant_(id|count|cover)|plants_per_\w+|uncountable\w*"
-    r"|\w+_(px|cm|cm2|plants)|capture_time|touches_border"
+    r"|\w+_(px|cm|cm2|plants)|capture_time|touches_border|doubtful(_images)?|left_out|images|double|track_id"
+    r"|exg|ngrdi|gli|vari|g?ndvi|ndre|canopy_\w+_m3?|plant_(rows?|height_m)|volume_m3|missing_after|gaps|doubles|emergence"
 )
 _NOT_A_FACTOR = re.compile(
     r"block|rep(licate|lication)?|row|col(umn)?|range|notes?|comments?|remarks?|design_.*|区组|重复|备注"
@@ -54,6 +55,11 @@ def heading(text: str) -> str:
     return ours or (f"design_{text}" if taken else text)
 
 
+def attribute_heading(text: str) -> str:
+    """Return the column of a field of the plots file that is only passed on."""
+    return f"design_{text}" if text in _HEADINGS or heading(text) == f"design_{text}" else text
+
+
 def _without_suffix(name: str) -> str:
     path = PurePosixPath(name.replace("\\", "/"))
     return str(path.with_suffix("") if path.suffix.lower() in PHOTO_SUFFIXES else path)
@@ -66,9 +72,13 @@ def _tails(name: str) -> list[str]:
 
 
 class Design:
-    """Labels from ``--name-pattern`` and ``--design``. ``mapped`` are those of each plot on a map."""
+    """Labels from ``--name-pattern`` and ``--design``.
 
-    def __init__(self, options: MeasureOptions, mapped: Sequence[Labels] = ()) -> None:
+    ``mapped`` are those of each plot on a map, and ``id_field`` is that file's name for a plot's id.
+    """
+
+    def __init__(self, options: MeasureOptions, mapped: Sequence[Labels] = (), id_field: str = "") -> None:
+        self._id_field = fold(id_field)
         self._options, self._spellings = options, Spellings(options.similar_labels)
         self._pattern = re.compile(options.name_pattern) if options.name_pattern else None
         self._name_dates: dict[str, str] = {}
@@ -89,16 +99,28 @@ class Design:
         others = [n for n in self.columns if n not in _HEADINGS and not _NOT_A_FACTOR.fullmatch(fold(n))]
         #: The columns whose combinations are compared, and further groups of the names, such as a day.
         self.factors = ["treatment"] if "treatment" in (*self.columns, *self.mapped) else others
+        self.factors = [self._column(name) for name in options.factors] or self.factors
         self.groups = [name for name in others if name in groups and name not in self.factors]
         self._places = [
             name
             for name in dict.fromkeys([*self.columns, *self.mapped])
             if name not in (*_HEADINGS, *self.factors, *self.groups) and (name in groups or is_place(name))
         ]
+        #: The columns whose combinations are the blocks.
+        self.blocks = [name for name in self._places if is_place(name)]
         self._note(mapped, str(options.plots))
         self._note([row for _, row in rows], str(options.design))
         if rows:
             self._index(Path(str(options.design)), rows)
+
+    def _column(self, wanted: str) -> str:
+        known = list(dict.fromkeys([*self.columns, *self.mapped]))
+        if not (found := [name for name in known if fold(name) == fold(heading(wanted))]):
+            raise UsageError(
+                f"--treatment: no --design, --plots or --name-pattern has the column '{wanted}'."
+                + f" There are: {', '.join(known)}." * bool(known)
+            )
+        return found[0]
 
     def _note(self, labels: Sequence[Labels], source: str, ids: bool = True) -> None:
         for name in (*self.factors, *self.groups):
@@ -163,17 +185,25 @@ class Design:
             {heading(group): tidy(text) for group, text in match.groupdict().items() if text} if match else {}
         )
 
+    def _header(self, texts: Sequence[str]) -> list[str]:
+        names = list(map(heading, texts))
+        if {"image", "plot"} & set(names) or not self._id_field:
+            return names
+        return [
+            "plot" if fold(text) == self._id_field else name for text, name in zip(texts, names, strict=True)
+        ]
+
     def _read(self, path: Path, known: Sequence[str]) -> list[tuple[int, Labels]]:
         """Return the design's rows by line. ``known`` are the columns that names or a map give too."""
         table = read_table(
-            path, self._options.encoding, lambda row: bool({"image", "plot"} & set(map(heading, row)))
+            path, self._options.encoding, lambda row: bool({"image", "plot"} & set(self._header(row)))
         )
         if table is None or not table[1]:
             raise DataError(
                 f"{path}: found no rows under a column named 'plot' or 'image'. "
                 "Its first line should be like: plot,treatment"
             )
-        header = [heading(text) for text in table[0]]
+        header = self._header(table[0])
         self._own = [name for name in header if name]
         if twice := [name for name in self._own if self._own.count(name) > 1]:
             raise DataError(f"{path}: two columns mean '{twice[0]}'. Rename or remove one.")

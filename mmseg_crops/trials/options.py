@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmseg_crops.core.errors import UsageError
+from mmseg_crops.core.folders import as_paths
+from mmseg_crops.imaging.bands import parse_bands
 
 if TYPE_CHECKING:
     from mmseg_crops.plants.classes import PlantClasses
@@ -44,14 +46,36 @@ class MeasureOptions:
     spray_map: str | None = None
     #: Margin around what is sprayed, in cm.
     spray_buffer: float = 10.0
+    #: What is trimmed off every side of a plot, in cm.
+    plot_margin: float = 0.0
+    #: The mosaic's bands in order, as names or one comma-separated text.
+    bands: Sequence[str] | str | None = None
+    #: A surface model for each mosaic, and one terrain model for all.
+    dsm: Sequence[str | Path] | str | Path | None = None
+    dtm: str | Path | None = None
+    #: The seeds that were sown in each plot.
+    sown: float | None = None
+    #: The columns of the design or the plots that are compared.
+    treatment: Sequence[str] | str | None = None
+    keep_doubtful: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("plant_size", "mm_per_px", "marker"):
+        for name in ("plant_size", "mm_per_px", "marker", "sown"):
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise UsageError(f"--{name.replace('_', '-')} must be a number above 0, not {value}.")
-        if not 0 <= self.spray_buffer < math.inf:
-            raise UsageError(f"--spray-buffer must be 0 or more, not {self.spray_buffer}.")
+        for name in ("spray_buffer", "plot_margin"):
+            if not 0 <= (value := getattr(self, name)) < math.inf:
+                raise UsageError(f"--{name.replace('_', '-')} must be 0 or more, not {value}.")
+        if 0 < self.plot_margin < 1:
+            raise UsageError(
+                f"--plot-margin is in cm. For {self.plot_margin:g} m, give {100 * self.plot_margin:g}."
+            )
+        if self.plot_margin and not (self.plots or self.grid):
+            raise UsageError("--plot-margin trims the plots of --plots or --grid. Give one of them too.")
+        if self.dtm and not self.dsm:
+            raise UsageError("--dtm is the ground under a surface model. Give --dsm too.")
+        parse_bands(self.bands)
         if self.similar_labels not in (None, "same", "different"):
             raise UsageError(f"--similar-labels takes same or different, not '{self.similar_labels}'.")
         if self.mm_per_px and self.marker:
@@ -85,9 +109,27 @@ class MeasureOptions:
             raise UsageError(
                 "--plant-size and --no-split are for masks, and there are only centres. Leave them out."
             )
+        if self.dsm and not (self.dtm or classes.masked):
+            raise UsageError("--dsm: there are no masks to show the ground. Give a terrain model with --dtm.")
         return classes if self.split else replace(classes, counted=())
+
+    @property
+    def band_names(self) -> tuple[str, ...]:
+        """Those of ``bands``, in our spelling."""
+        return parse_bands(self.bands)
+
+    @property
+    def height_files(self) -> list[Path]:
+        """The surface models, and then the terrain model."""
+        return as_paths(self.dsm or []) + as_paths(self.dtm or [])
+
+    @property
+    def factors(self) -> list[str]:
+        """The columns that ``treatment`` names."""
+        names = self.treatment.split(",") if isinstance(self.treatment, str) else self.treatment or ()
+        return [name.strip() for name in names if name.strip()]
 
     @property
     def needs_map(self) -> bool:
         """Whether an option was given that only an orthomosaic can answer."""
-        return bool(self.plots or self.grid or self.spray_map)
+        return bool(self.plots or self.grid or self.spray_map or self.dsm or self.bands)

@@ -1,24 +1,21 @@
 """The plots on an orthomosaic: from a file, or as a grid between four corners."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyproj
-import rasterio.features
 import shapely
-from rasterio import Affine
 
 from mmseg_crops.core.console import listed
 from mmseg_crops.core.errors import DataError, UsageError
 from mmseg_crops.geo.ground import LON_LAT, Ground
 from mmseg_crops.geo.vector_files import MOST_PLOTS, read_shapes
-from mmseg_crops.imaging.masks import count_values
-from mmseg_crops.plants.windowed_mask import Box
-from mmseg_crops.trials.design import Labels, heading, is_place
+from mmseg_crops.trials.design import Labels, attribute_heading, heading, is_place
 from mmseg_crops.trials.options import MeasureOptions
+from mmseg_crops.trials.spellings import fold
 
 
 @dataclass(frozen=True)
@@ -26,16 +23,21 @@ class Layout:
     """Plot outlines in the user's coordinates."""
 
     source: str
-    #: Each plot's ``plot``, its ``treatment`` if the file has one, and its block if ids start again in each.
+    #: Each plot's ``plot``, and its treatment and block if the file has them.
     labels: list[Labels]
     outlines: np.ndarray
     crs: pyproj.CRS | None = None
+    #: The field that names the plots.
+    id_field: str = ""
+    #: The file's other fields, with a value for each plot, and the type of each one that holds numbers.
+    attributes: dict[str, list[str]] = field(default_factory=dict)
+    numbers: dict[str, type[int] | type[float]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, options: MeasureOptions) -> Layout | None:
         """Read whichever layout the options give."""
         if options.plots:
-            return _read(Path(options.plots), options.plot_id, options.encoding)
+            return _read(Path(options.plots), options)
         return _grid(options.grid, options.corners) if options.grid and options.corners else None
 
     def on(self, ground: Ground, name: str) -> np.ndarray:
@@ -55,32 +57,21 @@ class Layout:
             "Give longitude before latitude, or coordinates in the mosaic's own CRS."
         )
 
-
-class PlotCover:
-    """Counts each plot's pixels by class, tile by tile. A pixel belongs to the plots that hold its centre."""
-
-    def __init__(self, outlines: np.ndarray) -> None:
-        self.outlines = outlines
-        self.tree = shapely.STRtree(outlines)
-        self.pixels = np.zeros((len(outlines), 256), np.int64)
-
-    def __call__(self, box: Box, mask: np.ndarray) -> None:
-        for plot in self.tree.query(shapely.box(box[1], box[0], box[3], box[2])):
-            bounds = np.reshape(self.outlines[plot].bounds, (2, 2))
-            left, top = np.maximum(np.floor(bounds[0]), box[1::-1]).astype(int).tolist()
-            right, bottom = np.minimum(np.ceil(bounds[1]), box[:1:-1]).astype(int).tolist()
-            if bottom > top and right > left:
-                window = mask[top - box[0] : bottom - box[0], left - box[1] : right - box[1]]
-                # The nudge gives a centre on the line between two plots to just one of them.
-                origin = Affine.translation(left + 1e-4, top + 1.3e-4)
-                inside = rasterio.features.geometry_mask(
-                    [self.outlines[plot]], window.shape, origin, invert=True
-                )
-                self.pixels[plot] += count_values(window[inside])
-
-    def members(self, centres: np.ndarray) -> np.ndarray:
-        """Return pairs (2×N) of a plant and a plot that holds its centre."""
-        return self.tree.query(shapely.points(centres + np.array([1e-4, 1.3e-4])), "intersects")
+    def trimmed(self, outlines: np.ndarray, ground: Ground, margin_cm: float, name: str) -> np.ndarray:
+        """Return outlines in a mosaic's pixels without their margins."""
+        if not margin_cm:
+            return outlines
+        if not ground.pixel_mm:
+            raise DataError(f"{name}: its scale is unknown, which --plot-margin needs. Give --mm-per-px.")
+        sides = np.divide(ground.pixel_mm, 10)
+        inner = shapely.buffer(
+            shapely.transform(outlines, lambda xy: xy * sides), -margin_cm, join_style="mitre"
+        )
+        if gone := [self.labels[plot]["plot"] for plot in np.flatnonzero(shapely.is_empty(inner))]:
+            raise DataError(
+                f"{self.source}: --plot-margin {margin_cm:g} cm leaves nothing of {listed(gone)}. Give less."
+            )
+        return shapely.transform(inner, lambda xy: xy / sides)
 
 
 def _grid(grid: str, corners: str) -> Layout:
@@ -105,20 +96,21 @@ def _grid(grid: str, corners: str) -> Layout:
     return Layout("--corners", labels, shapely.polygons(rings.reshape(-1, 4, 2)))
 
 
-def _read(path: Path, id_field: str | None, encoding: str | None) -> Layout:
-    shapes = read_shapes(path, encoding)
+def _read(path: Path, options: MeasureOptions) -> Layout:
+    shapes, id_field = read_shapes(path, options.encoding), options.plot_id
     fields = {name: values for name, values in shapes.fields.items() if any(values)}
     columns = {"plot": _names(path, fields, len(shapes.outlines), id_field)}
-    if len(set(columns["plot"])) < len(shapes.outlines):
-        columns |= {
-            name: values
-            for name, values in fields.items()
-            if is_place(name) and values is not columns["plot"]
-        }
-    keys = list(zip(*columns.values(), strict=True))
-    columns |= {heading(name): values for name, values in fields.items() if heading(name) == "treatment"}
-    plots: dict[tuple[str, ...], tuple[Labels, list]] = {}
-    for number, (key, outline) in enumerate(zip(keys, shapely.make_valid(shapes.outlines), strict=True)):
+    naming = next((name for name, values in fields.items() if values is columns["plot"]), "")
+    places = {name: values for name, values in fields.items() if is_place(name) and name != naming}
+    recurring = len(set(columns["plot"])) < len(shapes.outlines)
+    keys = list(zip(columns["plot"], *(places.values() if recurring else ()), strict=True))
+    compared = {"treatment", *(fold(heading(name)) for name in options.factors)} - {"plot", "date", "image"}
+    columns |= places | {
+        heading(name): own for name, own in fields.items() if fold(heading(name)) in compared
+    }
+    plots: dict[tuple[str, ...], tuple[Labels, list[int]]] = {}
+    outlines = shapely.make_valid(shapes.outlines)
+    for number, (key, outline) in enumerate(zip(keys, outlines, strict=True)):
         if not outline.area > 0:
             kind = shapes.outlines[number].geom_type
             raise DataError(f"{path}: plot '{key[0]}' is a {kind} with no area. Draw plots as polygons.")
@@ -130,9 +122,20 @@ def _read(path: Path, id_field: str | None, encoding: str | None) -> Layout:
                 f"{path}: several shapes are called '{key[0]}'. Pick a field that names each plot once with "
                 f"--plot-id{joining}. Its fields: {', '.join(fields)}."
             )
-        parts.append(outline)
-    merged = np.array([shapely.union_all(parts) for _, parts in plots.values()])
-    return Layout(str(path), [labels for labels, _ in plots.values()], merged, shapes.crs)
+        parts.append(number)
+    labels_of, parts_of = zip(*plots.values(), strict=True)
+    # Of a plot in several parts, an attribute holds only if all parts agree on it.
+    attributes = {
+        attribute_heading(name): [
+            values[parts[0]] if len({values[part] for part in parts}) == 1 else "" for parts in parts_of
+        ]
+        for name, values in shapes.fields.items()
+        if columns.get(name) is not values
+        and columns.get(heading(name) if name != naming else "") is not values
+    }
+    numbers = {attribute_heading(name): kind for name, kind in shapes.numbers.items()}
+    merged = np.array([shapely.union_all(outlines[parts]) for parts in parts_of])
+    return Layout(str(path), list(labels_of), merged, shapes.crs, naming, attributes, numbers)
 
 
 def _names(path: Path, columns: dict[str, list[str]], count: int, id_field: str | None) -> list[str]:

@@ -1,6 +1,6 @@
-"""From images to plots, and from plots to treatments. The plot is the unit that statistics count."""
+"""One plot on one date: what its images or its part of a mosaic add up to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isnan, nan
 from typing import Any
@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from mmseg_crops.plants.classes import PlantClasses
+from mmseg_crops.plants.columns import HEIGHTS
 from mmseg_crops.plants.traits import TRAITS
-from mmseg_crops.trials.design import Labels, natural
+from mmseg_crops.trials.design import Labels
+from mmseg_crops.trials.measurement import MappedPlot
 
 
 def size_traits(classes: PlantClasses) -> list[str]:
@@ -58,7 +60,15 @@ class Plot:
     shares: list[np.ndarray] = field(default_factory=list)
     sums: dict[str, np.ndarray] = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)
-    geometry: str | None = None
+    #: For a plot on a mosaic.
+    mapped: MappedPlot | None = None
+    #: Why its masks are doubtful, if all are, and the images that are left out for doubt if only some are.
+    note: str = ""
+    left_out: int = 0
+    #: The traits that owe nothing to a mask, and so are never in doubt.
+    without_mask: Collection[str] = ()
+    #: What its rows give: a value for each image.
+    stand: dict[str, list[float]] = field(default_factory=dict)
 
     def add(
         self, pixels: Sequence[int], pixel_m2: float, plants: Mapping[str, np.ndarray], countable: bool
@@ -75,7 +85,7 @@ class Plot:
         self.shares.append(np.divide(pixels, sum(pixels)))
         kept = whole(plants)
         self.whole_plants += int(kept.sum())
-        for trait in size_traits(self.classes):
+        for trait in size_traits(self.classes) + [name for name in HEIGHTS if name in plants]:
             values = plants[trait][kept & ~np.isnan(plants[trait])]
             self.sums[trait] = self.sums.get(trait, 0) + np.array([values.sum(), len(values)])
 
@@ -85,42 +95,28 @@ class Plot:
         shares = np.sum(self.shares, 0) if self.shares else np.zeros(len(self.classes.names))
         row = {"plant_count": count, "plants_per_image": count / (self.images or nan)}
         row |= {"plants_per_m2": count / (self.area_m2 or nan)} | covers(self.classes, shares)
-        for trait in size_traits(self.classes):
+        for trait in dict.fromkeys([*size_traits(self.classes), *self.sums]):
             total, plants = self.sums.get(trait, (0, 0))
             row[f"mean_{trait}"] = total / plants if plants else nan
         for unit, area in (("px", self.total_px), ("cm2", self.total_cm2)):
             area = area if self.images and self.classes.masked else nan
             row[f"total_area_{unit}"] = area
             row[f"total_area_{unit}_per_image"] = area / (self.images or nan)
-        return row
+        for name, values in self.stand.items():
+            row[name] = sum(values) / (len(values) if name.endswith(("_cm", "_px")) else 1)
+        return row | (self.mapped.values if self.mapped else {})
+
+    def trusts(self, trait: str) -> bool:
+        """Tell whether a trait goes into the means of treatments."""
+        return not self.note or trait in self.without_mask
 
     def row(self) -> dict[str, Any]:
         """Return its line of ``plots.csv``."""
-        counts = {"images": self.images, "area_m2": self.area_m2, "uncountable": int(isnan(self.count))}
-        return self.labels | self.extra | counts | {"whole_plants": self.whole_plants} | self.traits()
-
-
-def summarise(plots: Sequence[Plot], factors: Sequence[str], within: Sequence[str]) -> list[dict[str, Any]]:
-    """Return mean, standard error and n over plots: a line for each treatment, date and trait.
-
-    The columns ``within`` keep lines apart as the date does.
-    """
-    groups: dict[tuple[str, ...], dict[str, dict[tuple[str, ...], list[float]]]] = {}
-    columns = (*factors, *within, "date")
-    for plot in plots:
-        key = tuple(plot.labels.get(name, "") for name in columns)
-        if factors and not any(key[: len(factors)]):
-            continue
-        for trait, value in plot.traits().items():
-            if not isnan(value):
-                # A plot on two mosaics of one day is still one plot.
-                seen = groups.setdefault(key, {}).setdefault(trait, {})
-                seen.setdefault(plot.identity, []).append(value)
-    rows = []
-    for key in sorted(groups, key=lambda key: [natural(label) for label in key]):
-        for trait, by_plot in groups[key].items():
-            values = np.array([sum(repeats) / len(repeats) for repeats in by_plot.values()])
-            error = values.std(ddof=1) / len(values) ** 0.5 if len(values) > 1 else nan
-            figures = {"trait": trait, "mean": float(values.mean()), "se": float(error), "n": len(values)}
-            rows.append(dict(zip(columns, key, strict=True)) | figures)
-    return rows
+        counts = {
+            "area_m2": self.area_m2,
+            "uncountable": int(isnan(self.count)),
+            "whole_plants": self.whole_plants,
+        }
+        counts = {"images": self.images} | (counts if self.images else dict.fromkeys(counts, nan))
+        doubt = {"doubtful": int(bool(self.note)), "left_out": self.left_out, "note": self.note}
+        return self.labels | self.extra | counts | self.traits() | doubt

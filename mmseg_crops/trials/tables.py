@@ -1,9 +1,10 @@
 """Merge the images' records into the tables and maps, holding one record at a time."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,16 +12,35 @@ from mmseg_crops.core.console import listed, log
 from mmseg_crops.core.output_folder import OutputFolder
 from mmseg_crops.core.spreadsheet import line_writer, write_table
 from mmseg_crops.plants.classes import PlantClasses
-from mmseg_crops.plants.columns import plant_columns
-from mmseg_crops.trials.design import Design, Labels, natural
+from mmseg_crops.plants.columns import HEIGHTS, plant_columns
+from mmseg_crops.trials.analysis.tracks import Flight, track_ids
+from mmseg_crops.trials.analysis.treatments import summarise
+from mmseg_crops.trials.design import Design, Labels
+from mmseg_crops.trials.flights import date_in
 from mmseg_crops.trials.measurement import Measurement
-from mmseg_crops.trials.plant_lines import PlantLines
-from mmseg_crops.trials.plots import Plot, covers, summarise, whole
-from mmseg_crops.trials.result_files import MAPS, TABLES
-from mmseg_crops.trials.spellings import fold
+from mmseg_crops.trials.options import MeasureOptions
+from mmseg_crops.trials.plant_lines import PlantLines, Tail
+from mmseg_crops.trials.plot_collection import ROW_COLUMNS, PlotCollection
+from mmseg_crops.trials.plots import Plot, covers, whole
+from mmseg_crops.trials.result_files import (
+    ANOVA,
+    IMAGES,
+    PLANT_MAP,
+    PLANTS,
+    PLOTS,
+    REPORT,
+    ROWS,
+    SPRAY_MAP,
+    SUMMARY,
+    TABLES_AND_REPORT,
+)
+
+if TYPE_CHECKING:
+    from mmseg_crops.trials.plot_layout import Layout
 
 #: The columns of whole plants that a report draws.
 _DRAWN = ("area_px", "area_cm2", "head_diameter_px", "head_diameter_cm", "width_px", "width_cm")
+_ANOVA_COLUMNS = ("term", "df", "sum_sq", "mean_sq", "F", "p", "note")
 _BATCH = 5000
 
 
@@ -30,94 +50,153 @@ class Tables:
 
     classes: PlantClasses
     factors: list[str]
+    blocks: list[str]
+    keep_doubtful: bool
     images: list[dict[str, Any]] = field(default_factory=list)
     overlays: dict[str, str] = field(default_factory=dict)
     plots: list[Plot] = field(default_factory=list)
     #: Without plots, each image is one, so that dates alone give a growth curve.
     summary: list[dict[str, Any]] = field(default_factory=list)
+    anova: list[dict[str, Any]] = field(default_factory=list)
     sizes: dict[str, list[np.ndarray]] = field(default_factory=lambda: {name: [] for name in _DRAWN})
-    files: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=lambda: [IMAGES, PLANTS])
+
+    @property
+    def trusted(self) -> list[dict[str, Any]]:
+        """The images that go into totals."""
+        return [row for row in self.images if self.keep_doubtful or not row["doubtful"]]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What the tables need besides the records."""
+
+    classes: PlantClasses
+    design: Design
+    options: MeasureOptions
+    layout: Layout | None
+
+    def has_rows(self, mosaics: bool) -> bool:
+        """Tell whether rows are looked for. Pieces of a photo's mask are too often leaves."""
+        return bool(mosaics or self.classes.centred or self.options.sown)
+
+    def labels_of(self, measured: Measurement) -> Labels:
+        """Return an image's labels. A mosaic has no EXIF time, so a date in its name stands in."""
+        taken = date_in(measured.name) if measured.to_map else measured.facts.get("capture_time")
+        return self.design.labels(measured.name, taken)
 
 
 def write_tables(
-    folder: OutputFolder,
-    measurements: Iterable[Measurement],
-    classes: PlantClasses,
-    design: Design,
-    spray: str | None,
+    folder: OutputFolder, records: Callable[[], Iterable[Measurement]], trial: Trial, mosaics: bool
 ) -> Tables:
     """Write every table and map that the records have data for, and remove those that they have not."""
-    out, numbers = folder.root, [name for name in plant_columns(classes) if name != "class"]
+    out, classes, design, options = folder.root, trial.classes, trial.design, trial.options
     named = list(dict.fromkeys([*design.mapped, *design.columns]))
-    tables = Tables(classes, [*design.factors, *design.groups], files=list(TABLES[:2]))
-    plots: dict[tuple[str, ...], Plot] = {}
+    tables = Tables(classes, [*design.factors, *design.groups], design.blocks, options.keep_doubtful)
+    attributes = trial.layout.attributes if trial.layout else {}
+    plots = PlotCollection(design, classes, options, attributes, trial.has_rows(mosaics))
+    tracks, further = _survey(records(), trial) if mosaics else ({}, [])
+    numbers = [name for name in plant_columns(classes) if name != "class"]
+    numbers += [*further, *ROW_COLUMNS * trial.has_rows(mosaics)]
+    carried = list(dict.fromkeys(named + ["date"] * bool(tracks)))
+    texts = ["class"] * bool(classes.centred) + carried
     with ExitStack() as stack:
-        maps: dict[str, Any] = {}
-
-        def add_features(name: str, features: Iterable[tuple[str, Mapping[str, Any] | str]]) -> None:
-            from mmseg_crops.geo.ground import feature_writer  # GDAL takes long to load, and photos need none
-
-            if name not in maps:
-                draft = stack.enter_context(folder.writing(out / name))
-                maps[name] = stack.enter_context(feature_writer(draft))
-            maps[name](features)
-
-        texts = ["class"] * bool(classes.centred) + named
-        columns = ["image", *numbers, "longitude", "latitude", *texts]
-        draft = stack.enter_context(folder.writing(out / "plants.csv"))
-        add_plants = stack.enter_context(line_writer(draft, columns))
-        for measured in measurements:
-            labels = design.labels(measured.name, measured.facts.get("capture_time"))
+        maps = None
+        draft = stack.enter_context(folder.writing(out / PLANTS))
+        add_plants = stack.enter_context(
+            line_writer(draft, ["image", *numbers, "longitude", "latitude", *texts])
+        )
+        for measured in records():
+            labels = trial.labels_of(measured)
             labels = {name: labels[name] for name in (*named, "date") if labels.get(name)}
-            tables.images.append(_image_row(measured, labels, classes))
-            if measured.overlay:
-                tables.overlays[measured.name] = measured.overlay
-            for name, found in tables.sizes.items():
-                found.append(measured.plants[name][whole(measured.plants)].astype(np.float32))
-            by_plant = _add_to_plots(measured, labels, design, classes, plots)
-            tails = (
-                [tuple(own.get(name) for name in named) for own in by_plant]
-                if named
-                else [()] * len(by_plant)
+            _add_image(tables, measured, labels, None if measured.plots else options.sown)
+            tails: list[Tail] = [tuple(map(own.get, carried)) for own in plots.add(measured, labels)]
+            measured.plants.update(tracks.get(measured.name, {}))
+            measured.plants.update(
+                {n: np.full(len(tails), np.nan) for n in numbers if n not in measured.plants}
             )
             if classes.centred:
                 kinds = measured.plants["class"].astype(int).tolist()
                 tails = [(classes.names[kind], *tail) for kind, tail in zip(kinds, tails, strict=True)]
+            if measured.to_map:
+                from mmseg_crops.trials.maps import Maps  # GDAL takes long to load, and photos need none
+
+                maps = maps or Maps(folder, stack)
+                maps.add_mosaic(measured, numbers, texts, tails)
             for start in range(0, max(1, len(tails)), _BATCH):
                 lines = PlantLines(measured, numbers, tails, slice(start, start + _BATCH))
                 add_plants(lines.csv())
-                if "longitude" in measured.plants:
-                    add_features("plants.geojson", lines.features(texts))
-            if spray and "spray_share" in measured.facts:
-                source = {"image": measured.name, "class": spray}
-                add_features(
-                    "spray_map.geojson", ((zone, source | {"area_m2": area}) for zone, area in measured.zones)
+                if maps and "longitude" in measured.plants:
+                    maps.add_features(PLANT_MAP, lines.features(texts))
+            if maps and "spray_share" in measured.facts:
+                source = {"image": measured.name, "class": options.spray_map}
+                maps.add_features(
+                    SPRAY_MAP, ((zone, source | {"area_m2": area}) for zone, area in measured.zones)
                 )
-        tables.plots = sorted(
-            plots.values(), key=lambda plot: [natural(plot.labels.get(name, "")) for name in ("plot", "date")]
-        )
-        if placed := [(plot.geometry, plot.row()) for plot in tables.plots if plot.geometry]:
-            add_features("plot_results.geojson", placed)
-        tables.files += maps
+        tables.plots = plots.plots()
+        if maps:
+            maps.add_plots(tables.plots, trial.layout.numbers if trial.layout else {})
+            tables.files += maps.files
 
-    folder.write(out / "images.csv", write_table, tables.images, ["image", "plant_count"])
+    folder.write(out / IMAGES, write_table, tables.images, ["image", "plant_count"])
     if named or any("date" in plot.labels for plot in tables.plots):
-        tables.summary = summarise(tables.plots, design.factors, design.groups)
+        tables.summary, tables.anova = summarise(tables.plots, design, options.keep_doubtful)
+    written: dict[str, tuple[list[dict[str, Any]], list[str]]] = {}
     if named:
-        folder.write(out / "plots.csv", write_table, [plot.row() for plot in tables.plots], [*named, "date"])
-        first = [*tables.factors, "date", "trait", "mean", "se", "n"]
-        folder.write(out / "summary.csv", write_table, tables.summary, first)
-        tables.files += TABLES[2:]
-        lacking = [
-            plot for plot in tables.plots if design.factors and not plot.labels.keys() & design.factors
-        ]
-        if names := dict.fromkeys(plot.labels.get("plot") or plot.extra["image"] for plot in lacking):
-            log.warning(f"Left out of summary.csv, because they have no {design.factors[0]}: {listed(names)}")
-    for name in sorted({*TABLES, *MAPS} - set(tables.files)):
+        written[PLOTS] = [plot.row() for plot in tables.plots], [*named, "date", *attributes]
+        written[SUMMARY] = tables.summary, [*tables.factors, "date", "trait", "mean", "se", "n"]
+        _warn_of_plots(tables.plots, design)
+    if tables.anova:
+        written[ANOVA] = tables.anova, [*design.groups, "date", "trait", *_ANOVA_COLUMNS]
+    if rows := plots.rows():
+        written[ROWS] = rows, ["image", *named]
+    for name, (table, first) in written.items():
+        folder.write(out / name, write_table, table, first)
+        tables.files.append(name)
+    for name in sorted(set(TABLES_AND_REPORT) - {*tables.files, REPORT}):
         folder.remove(out / name)
         if (out / name).exists():
             log.warning("%s is no result of this run, and is left as it is.", out / name)
     return tables
+
+
+def _survey(
+    records: Iterable[Measurement], trial: Trial
+) -> tuple[dict[str, dict[str, np.ndarray]], list[str]]:
+    """Return the ``track_id`` of each mosaic's plants, and the further columns that some plants have."""
+    flights, heights = [], False
+    for measured in records:
+        plants, heights = measured.plants, heights or HEIGHTS[0] in measured.plants
+        if "longitude" in plants and (date := trial.labels_of(measured).get("date")):
+            places = np.column_stack([plants["longitude"], plants["latitude"]])
+            flights.append(Flight(measured.name, date, places, plants["uncountable"] == 0))
+    tracks = {name: {"track_id": ids} for name, ids in track_ids(flights).items()}
+    return tracks, [*HEIGHTS * heights, *["track_id"] * bool(tracks)]
+
+
+def _add_image(tables: Tables, measured: Measurement, labels: Labels, sown: float | None) -> None:
+    tables.images.append(row := _image_row(measured, labels, tables.classes))
+    if sown:
+        row["emergence"] = None if row["uncountable"] else row["plant_count"] / sown
+    if measured.overlay:
+        tables.overlays[measured.name] = measured.overlay
+    kept = whole(measured.plants) & (tables.keep_doubtful or not measured.facts["doubtful"])
+    for name, found in tables.sizes.items():
+        found.append(measured.plants[name][kept].astype(np.float32))
+
+
+def _warn_of_plots(plots: Sequence[Plot], design: Design) -> None:
+    lacking = [plot for plot in plots if design.factors and not plot.labels.keys() & design.factors]
+    if names := dict.fromkeys(plot.labels.get("plot") or plot.extra["image"] for plot in lacking):
+        log.warning(f"Left out of summary.csv, because they have no {design.factors[0]}: {listed(names)}")
+    undated = Counter(
+        plot.identity for plot in plots if plot.mapped and plot.images and "date" not in plot.labels
+    )
+    if undated and max(undated.values()) > 1:
+        log.warning(
+            "Several mosaics show the same plots, and are averaged. If they are of different days, put a "
+            "date such as 2025-04-30 into each name, or give --name-pattern."
+        )
 
 
 def _image_row(measured: Measurement, labels: Labels, classes: PlantClasses) -> dict[str, Any]:
@@ -132,42 +211,3 @@ def _image_row(measured: Measurement, labels: Labels, classes: PlantClasses) -> 
     row |= {"uncountable": int(count is None), "single_plants": int(single.sum())}
     row |= {"split_plants": int(plants["split"].sum()), "border_plants": int((single & ~kept).sum())}
     return row | measured.facts | labels
-
-
-def _add_to_plots(
-    measured: Measurement,
-    labels: Labels,
-    design: Design,
-    classes: PlantClasses,
-    plots: dict[tuple[str, ...], Plot],
-) -> list[Labels]:
-    """Add an image to its plot, or a mosaic to all of its plots. Return each plant's labels."""
-    by_plant = [labels] * len(measured.plants["x"])
-    if not measured.plots:
-        if "plot" in labels:
-            identity = design.plot_of(labels)
-            plot = plots.setdefault((*identity, labels.get("date", "")), Plot(classes, labels, identity))
-        else:
-            plot = plots[measured.name,] = Plot(
-                classes, labels, (measured.name,), extra={"image": measured.name}
-            )
-        plot.labels = {
-            name: text
-            for name, text in plot.labels.items()
-            if name == "plot" or fold(labels.get(name, "")) == fold(text)
-        }
-        plot.add(
-            measured.pixels, measured.pixel_m2, measured.plants, measured.facts["plant_count"] is not None
-        )
-    for mapped in measured.plots:
-        own = design.labels(measured.name, known=mapped.labels)
-        own = {name: text for name, text in own.items() if text and name != "mm_per_px"}
-        extra = {"image": measured.name, "mapped_share": mapped.mapped_share}
-        identity = design.plot_of(own)
-        plot = Plot(classes, own, identity, extra=extra, geometry=mapped.geometry)
-        plots[measured.name, str(len(plots))] = plot
-        inside = {name: column[mapped.plants] for name, column in measured.plants.items()}
-        plot.add(mapped.pixels, measured.pixel_m2, inside, mapped.countable)
-        for plant in mapped.plants:
-            by_plant[plant] = own
-    return by_plant

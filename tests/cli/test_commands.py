@@ -25,6 +25,7 @@ def test_the_demo_ends_in_a_report_and_says_that_it_is_synthetic(cli, tmp_path):
     assert "kale_007" in (tmp_path / "results/report.html").read_text(encoding="utf-8")
     with (tmp_path / "results/images.csv").open(encoding="utf-8-sig") as file:
         assert len(list(csv.DictReader(file))) == 8
+    assert "treatment" in (tmp_path / "trial_results/anova.csv").read_text(encoding="utf-8")
     assert cli("demo", "--out", tmp_path).code == 2
 
 

@@ -72,7 +72,7 @@ def test_the_same_colours_come_from_any_band_order_and_depth(toy, tmp_path):
     ):
         with Raster(path) as raster:
             assert np.array_equal(raster.read(range(64), range(96))[0], rgb)
-    with pytest.raises(DataError, match=r"d\.tif: has 5 bands.*gdal_translate"):
+    with pytest.raises(DataError, match=r"d\.tif: has 5 bands.*--bands"):
         predict("green", geotiff(tmp_path / "d.tif", bands), tmp_path / "out")
 
 

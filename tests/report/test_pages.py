@@ -1,8 +1,5 @@
 import csv
-import os
 import re
-import shutil
-import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
@@ -110,19 +107,11 @@ def test_pages_are_self_contained_and_names_stay_text(kind, request):
 
 
 @pytest.mark.parametrize("kind", ["prediction", "evaluation"])
-def test_pages_render_in_a_browser(kind, request, tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync dump-dom"
-    flags += " no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-    command = [chromium, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
-    command += [
-        "--window-size=1200,1600",
-        f"--screenshot={tmp_path / 'page.png'}",
-        request.getfixturevalue(kind).as_uri(),
-    ]
-    page = Page(subprocess.run(command, capture_output=True, check=True, timeout=600).stdout.decode())
+def test_pages_render_in_a_browser(kind, browser, request, tmp_path):
+    tab = browser.new_page(viewport={"width": 1200, "height": 1600})
+    tab.goto(request.getfixturevalue(kind).as_uri())
+    tab.screenshot(path=tmp_path / "page.png")
+    page = Page(tab.content())
     assert ATTACK in page.text and "羽衣甘蓝" in page.text and not page.count("script")
     with Image.open(tmp_path / "page.png") as shot:
         assert (np.asarray(shot.convert("RGB")) == (0x00, 0x9E, 0x73)).all(2).sum() > 100, (

@@ -35,7 +35,7 @@ def squares(*sides):
 def measurer(folder, options, photos):
     with OutputFolder(folder) as out:
         running = MeasureBatch(out, ("background", "crop"), default_palette(2), options)
-        running.expect(list(photos), mosaics=False)
+        running.expect(list(photos), mosaics={})
         for name, mask in photos.items():
             running.add_photo(name, mask)
         running.finish(list(photos), {})

@@ -13,9 +13,10 @@ from mmseg_crops.core.errors import UsageError
 from mmseg_crops.datasets import CropDataset
 from mmseg_crops.datasets.labelled_photos import LabelledPhotos, inner_datasets, samples_in
 from mmseg_crops.deploy.checkpoint.description import check_description, describe
+from mmseg_crops.deploy.checkpoint.pipeline import type_of
 from mmseg_crops.engine import work_folder
 from mmseg_crops.engine.checkpoint_loading import read_checkpoint
-from mmseg_crops.engine.config import checks, counting, data, scoring, short_runs
+from mmseg_crops.engine.config import checks, counting, data, scoring, short_runs, weights
 from mmseg_crops.engine.config.budget import set_budget
 from mmseg_crops.engine.config.keys import Keys, Written, dicts_in, set_at, value_at
 from mmseg_crops.engine.config.options import RunOptions
@@ -50,7 +51,11 @@ def fit(
     data.check_data(datasets, unchecked=own_classes)
     for split in set(splits) - {"train"}:
         scoring.check_truth_keeps_its_size(cfg, split, datasets[split])
-    content = read_checkpoint(cfg.load_from) if cfg.get("load_from") and not training else {}
+    resumed = work_folder.last_checkpoint(Path(cfg.work_dir)) if training and cfg.resume else None
+    has_timm = type_of(cfg.model.get("backbone")) == "TIMMBackbone"
+    reads = cfg.get("load_from") and (not training or (has_timm and not resumed))
+    content = read_checkpoint(cfg.load_from) if reads else {}
+    weights.take_chroma_from(cfg, resumed or content)
     if training:
         _require_packages(cfg)
         counting.add_head(cfg, written, first)
@@ -66,7 +71,7 @@ def fit(
         if teacher:
             teacher(cfg, first)
             first = data.build_dataset(cfg, "train")
-        written = _fit_training(cfg, written, options, first)
+        written = _fit_training(cfg, written, options, first, resumed)
         scale = _training_scale(cfg) if ours else None
         if scale:
             # A dumped config holds the scale of its old data, in a step that averages.
@@ -129,8 +134,9 @@ def _without(written: Written, starts: tuple[str, ...]) -> Written:
     )
 
 
-def _fit_training(cfg: Config, written: Written, options: RunOptions, dataset: Any) -> Written:
-    resumed = work_folder.last_checkpoint(Path(cfg.work_dir)) if cfg.resume else None
+def _fit_training(
+    cfg: Config, written: Written, options: RunOptions, dataset: Any, resumed: dict[str, Any] | None
+) -> Written:
     if resumed:
         seed = resumed["training"]["seed"]
         given = options.seed is not None or "randomness.seed" in written.in_flags

@@ -1,5 +1,7 @@
 """The keys that say which weights a run starts from, and in which precision it updates them."""
 
+from typing import Any
+
 from mmengine.config import Config
 
 from mmseg_crops.core.errors import UsageError
@@ -26,6 +28,15 @@ def train_backbone_at_full_rate(cfg: Config, written: Written) -> None:
     """Drop our recipes' lower rate, which is there to spare pretrained weights."""
     if f"{_BACKBONE_RATE}.lr_mult" not in written:
         value_at(cfg, _BACKBONE_RATE, {}).pop("lr_mult", None)
+
+
+def take_chroma_from(cfg: Config, checkpoint: dict[str, Any]) -> None:
+    """Let a timm encoder see colours as that of a checkpoint does, whose weights suit nothing else."""
+    stored = (checkpoint.get("meta", {}).get("model") or {}).get("backbone") or {}
+    if type_of(stored) == "TIMMWithChroma" and type_of(cfg.model.get("backbone")) == "TIMMBackbone":
+        cfg.model.backbone.update(
+            {key: stored[key] for key in ("type", "mean", "std", "gain") if key in stored}
+        )
 
 
 def has_pretrained_weights(cfg: Config) -> bool:

@@ -20,8 +20,6 @@ class ScaleChoice:
 
     working: Shape
     reason: str
-    #: What the user should know about this image, if anything.
-    note: str = ""
 
     def factor(self, shape: Shape) -> float:
         """Return the mean factor on the sides of an image of ``shape``."""
@@ -67,6 +65,4 @@ def known_scale(
         )
     if trained.resize and not mosaic and math.prod(shape) <= CAMERA_PIXELS:
         return ScaleChoice(trained.working_shape_of(shape), "as the model's test pipeline says")
-    if not mosaic and sorted(shape) == sorted(trained.photo_shape):
-        return ScaleChoice(trained.working_shape_of(shape), LIKE_TRAINING)
     return None

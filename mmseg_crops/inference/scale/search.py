@@ -1,135 +1,89 @@
-"""Finding the scale by looking: the one at which the model is sure of plants of the size that it knows."""
+"""Finding the scale by looking: of a fixed list, the one that leaves the least doubt."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from statistics import fmean
 
-import cv2
 import numpy as np
 
 from mmseg_crops.imaging.photos import Shape
 from mmseg_crops.inference.backends.green import excess_green
 from mmseg_crops.inference.card import ModelCard
+from mmseg_crops.inference.doubt.judging import Doubt
 from mmseg_crops.inference.scale.choice import LIKE_TRAINING, ScaleChoice, scaled
-from mmseg_crops.inference.scale.probe import ScaleProbe
 from mmseg_crops.inference.views import View
 
-#: Gives the logits of some rows and columns of the image resized to a shape.
-Look = Callable[[range, range, Shape], np.ndarray]
+#: Gives the doubt and the confidence in some rows and columns of the image resized to a shape.
+Look = Callable[[range, range, Shape], tuple[Doubt, float]]
 
-_FOUND = "where the model finds plants of its trained size"
-LIKE_PIXELS = "by the factor of the training photos"
-_REMEDY = "Check the mask, or give --scale."
-# Plant sizes, over the trained one: those that start no search, that may be chosen, that get no note.
-_USUAL, _FITTING, _TOLERABLE = (0.6, 2.0), (0.5, 2.5), (0.5, 3.0)
-# At a zoom of 1 the camera is likely the same, and weeds that pass for crop drag the typical size down.
-_SAME_CAMERA = (0.3, 2.5)
-# On `val`, enlarged photos have a detail of 0.55 at most, a third of theirs at the working size. Mosaics have
-# 1.2 or more, and over half.
-_SOFT, _SOFT_SHARE = 0.7, 0.45
-_GREEN_SHARE = 0.005
-_MAX_ENLARGEMENT, _MIN_SIDE = 4, 48
+#: For a photo, on the working size. For a mosaic, on the factor that the training photos were resized by.
+PHOTO_ZOOMS = (0.5, 2, 3, 4, 6)
+MOSAIC_ZOOMS = (0.125, 0.18, 0.25, 0.35, 0.5, 0.7, 1.4, 2, 2.8, 4)
+_FOUND, _LIKE_PIXELS = "which leaves the least doubt", "by the factor of the training photos"
+#: The same camera is likelier than another, so the scales that it would need start with this lead.
+_LEAD = 0.15
+#: Plants within this misfit of the trained size start no search.
+_USUAL = 1
 _GRID, _PROBE = 8, 96
 
 
 class ScaleSearch:
-    """The trials on one image. A zoom of 1 resizes its pixels as those of the training photos were."""
+    """The trials on one image."""
 
-    def __init__(self, card: ModelCard, view: View, look: Look, pixel_aspect: float = 1) -> None:
+    def __init__(
+        self, card: ModelCard, view: View, look: Look, mosaic: bool, pixel_aspect: float = 1
+    ) -> None:
         self.card, self.view, self.look = card, view, look
         down, across = card.scale.factors
-        self.factors = down * math.sqrt(pixel_aspect), across / math.sqrt(pixel_aspect)
-        self.trials: dict[float, ScaleProbe] = {}
-        self._probed_side, self._samples = _GRID * _PROBE, 3
+        self._factors = down * math.sqrt(pixel_aspect), across / math.sqrt(pixel_aspect)
+        # A field is worth more samples than a photo.
+        self._probed_side, self._samples = (4 * _GRID * _PROBE, 8) if mosaic else (_GRID * _PROBE, 2)
 
-    def for_photo(self, guess: Shape, logits: np.ndarray) -> ScaleChoice:
-        """Keep the ``guess`` that a photo is a shot like the training photos, unless it is clearly wrong."""
-        seen, keep = ScaleProbe.of(self.card, [logits]), ScaleChoice(guess, LIKE_TRAINING)
-        # One smallish plant is a young one. Many of them may be a wider view.
-        if seen.within(0.8 if seen.plants > 4 else _USUAL[0], _USUAL[1]):
-            return keep
-        green = self._green_share(guess) if seen.size is None else 1.0
-        if green < _GREEN_SHARE:
-            return keep  # bare soil
-        start = math.sqrt(math.prod(guess) / math.prod(self.view.shape) / math.prod(self.factors))
-        self.trials[start] = seen
+    def for_photo(self, guess: Shape, doubt: Doubt, confidence: float) -> ScaleChoice:
+        """Return another scale than the ``guess`` that left this doubt, if there is a better one.
 
-        zooms = [1.0] + ([start / seen.size] if seen.size else [start * 2, start * 4, start / 2])
-        # Enlarged enough, any small weed passes for a crop plant. So a wider view must show it: by holding
-        # detail at the finer scale, and by giving several plants or a very sure one.
-        possible = (zoom for zoom in zooms if zoom < start or not self._is_soft(self._shape(zoom), guess))
-        for zoom in self._tried(possible):
-            other = self.trials[zoom]
-            needed = 0.75 if other.plants > 2 and zoom * max(self.factors) <= 1.01 else 0.85
-            surer = other.confidence > needed and (seen.size is None or other.confidence > seen.confidence)
-            if surer and self._fits(zoom):
-                return ScaleChoice(self._shape(self._refined(zoom)), _FOUND)
-        if seen.within(*_TOLERABLE):
-            return keep
-        # Weeds give no size to go by, but a model is surer of them at the scale that it knows.
-        native = self.trials.get(1.0)
-        if native and max(native.plants, seen.plants) < 0.1 and native.confidence > seen.confidence + 0.1:
-            return ScaleChoice(self._shape(1.0), LIKE_PIXELS, _doubt(native))
-        only_weeds = seen.size is None and seen.cover > green / 5
-        return keep if only_weeds else ScaleChoice(guess, LIKE_TRAINING, _doubt(seen))
+        No photo is enlarged, as any weed would then pass for a crop plant. None is shrunk to less than half
+        the guess, as any blur would then pass for sharp; only centres tell a size well enough for that.
+        """
+        shapes = [scaled(guess, zoom, zoom) for zoom in PHOTO_ZOOMS] if doubt.note else []
+        # A crop that is far too small passes for weeds, or gives no peak.
+        unusual = _misfit([(doubt, confidence)]) > _USUAL and not (doubt.bare and self.card.has_masks)
+        # It may also be a larger or smaller cut of the imagery that was trained on.
+        shapes = [self._shape(1), *shapes] if doubt.note or unusual else []
+        least, most = 0 if self.card.counting else math.prod(guess) / 4.2, 1.02 * math.prod(self.view.shape)
+        possible = (shape for shape in shapes if least <= math.prod(shape) <= most)
+        return self._best(ScaleChoice(guess, LIKE_TRAINING), [(doubt, confidence)], possible, 1)
 
     def for_mosaic(self) -> ScaleChoice:
-        """Choose among a wide range of scales, with nothing to go by but the image."""
-        self._widen()
-        for zoom in self._tried([1.0]):
-            seen = self.trials[zoom]
-            if self._fits(zoom) and seen.whole and seen.confidence > 0.7:
-                return ScaleChoice(self._shape(zoom), _FOUND)
-        list(self._tried([2.0**power for power in (-1, 1, -2, 2, -3, 3, -4, 4)]))
-        if found := [zoom for zoom, seen in self.trials.items() if seen.size]:
-            best = self._refined(min(found, key=self._misfit))
-            if self._fits(best):
-                return ScaleChoice(self._shape(best), _FOUND)
-        seen = self.trials.get(1.0, ScaleProbe(None, 0, False, 1))
-        return ScaleChoice(self._shape(1.0), LIKE_PIXELS, _doubt(seen))
+        """Expect the pixels of the training photos."""
+        expected = ScaleChoice(self._shape(1), _LIKE_PIXELS)
+        seen = self._tried(expected.working)
+        if fmean(doubt.score for doubt, _ in seen) <= 1 and _misfit(seen) < _USUAL:
+            return expected
+        shapes = (self._shape(zoom) for zoom in MOSAIC_ZOOMS)
+        return self._best(expected, seen, (shape for shape in shapes if min(shape) >= _PROBE), math.inf)
 
-    def _widen(self) -> None:
-        """Read a sixteenth of a mosaic for its green spots. A field is worth more samples than a photo."""
-        self._probed_side, self._samples = 4 * _GRID * _PROBE, 8
-
-    def _is_feasible(self, zoom: float) -> bool:
-        return zoom == 1 or (
-            zoom * max(self.factors) <= _MAX_ENLARGEMENT and min(self._shape(zoom)) >= _MIN_SIDE
-        )
-
-    def _fits(self, zoom: float) -> bool:
-        return self.trials[zoom].within(*(_SAME_CAMERA if zoom == 1 else _FITTING))
-
-    def _misfit(self, zoom: float) -> float:
-        seen = self.trials[zoom]
-        if seen.size is None:
-            return math.inf
-        return (
-            abs(math.log2(seen.size))
-            + 4 * (1 - seen.confidence)
-            + 2 * (not seen.whole)  # parts at a border can be of any size, the right one too
-            + 0.3 * abs(math.log2(zoom))
-        )
-
-    def _refined(self, zoom: float) -> float:
-        """Correct a zoom by the plant size seen there. A zoom of 1 that fits is the same camera: it stays."""
-        seen = self.trials[zoom]
-        if seen.size is None or seen.within(*(_SAME_CAMERA if zoom == 1 else (0.75, 1.4))):
-            return zoom
-        return min([zoom, *self._tried([zoom / seen.size])], key=self._misfit)
+    def _best(
+        self, expected: ScaleChoice, seen: list[tuple[Doubt, float]], shapes: Iterable[Shape], limit: float
+    ) -> ScaleChoice:
+        """Another scale counts only if plants are found there, with a doubt within the ``limit``."""
+        costs, tried = {expected: _cost(seen) - _LEAD}, [expected.working]
+        for shape in shapes:
+            if all(abs(math.log2(math.prod(shape) / math.prod(other))) > 0.5 for other in tried):
+                tried.append(shape)
+                seen = self._tried(shape)
+                if fmean(doubt.score for doubt, _ in seen) <= limit and any(
+                    d.misfit is not None for d, _ in seen
+                ):
+                    costs[ScaleChoice(shape, _FOUND)] = _cost(seen) - _LEAD * (shape == self._shape(1))
+        return min(costs, key=costs.__getitem__)
 
     def _shape(self, zoom: float) -> Shape:
-        return scaled(self.view.shape, zoom * self.factors[0], zoom * self.factors[1])
+        return scaled(self.view.shape, zoom * self._factors[0], zoom * self._factors[1])
 
-    def _tried(self, zooms: Iterable[float]) -> Iterator[float]:
-        """Run and yield each zoom that is feasible, and not much the same as one tried before."""
-        for zoom in zooms:
-            shape = self._shape(zoom)
-            if self._is_feasible(zoom) and all(abs(math.log2(zoom / other)) > 0.25 for other in self.trials):
-                self.trials[zoom] = ScaleProbe.of(
-                    self.card, [self.look(*w, shape) for w in self._windows(shape)]
-                )
-                yield zoom
+    def _tried(self, shape: Shape) -> list[tuple[Doubt, float]]:
+        return [self.look(*window, shape) for window in self._windows(shape)]
 
     def _windows(self, shape: Shape) -> list[tuple[range, range]]:
         """Return a few parts of a training photo's size, around green spots and mostly apart."""
@@ -163,30 +117,16 @@ class ScaleSearch:
         leafy = [spot for spot in spots if green[spot] > green[spots[0]] / 5]
         return list(dict.fromkeys((leafy[::3] if self._samples > 3 else []) + spots))
 
-    def _is_soft(self, shape: Shape, guess: Shape) -> bool:
-        """Tell whether a photo at ``shape``, or its own size if less, lacks its detail at ``guess``."""
-        shape = min(shape, self.view.shape, key=math.prod)
-        fine, coarse = (_detail(self.view.read(*self._windows(size)[0], size)[0]) for size in (shape, guess))
-        return fine < min(_SOFT, _SOFT_SHARE * coarse)
 
-    def _green_share(self, shape: Shape) -> float:
-        rgb, valid = self.view.read(range(shape[0]), range(shape[1]), shape)
-        return float(np.mean((excess_green(rgb) > 0) & (True if valid is None else valid)))
+def _misfit(seen: list[tuple[Doubt, float]]) -> float:
+    """A scale at which no plant is found fits as badly as one that is far off."""
+    return float(np.median([doubt.misfit for doubt, _ in seen if doubt.misfit is not None] or [2]))
+
+
+def _cost(seen: list[tuple[Doubt, float]]) -> float:
+    return fmean(doubt.score + 1 - confidence for doubt, confidence in seen) + _misfit(seen) / 2
 
 
 def _around(share: float, length: int, size: int) -> range:
     start = max(0, min(round(share * length - size / 2), length - size))
     return range(start, min(start + size, length))
-
-
-def _detail(rgb: np.ndarray) -> float:
-    """Return the contrast of the finest features over that of features four times as large."""
-    grey = rgb.mean(2, dtype=np.float32)
-    one, two, four = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (1, 2, 4))
-    return float((grey - one).std() / ((two - four).std() + 0.1))
-
-
-def _doubt(seen: ScaleProbe) -> str:
-    if seen.size is None:
-        return f"No scale fits: the model is sure of no plant. {_REMEDY}"
-    return f"No scale fits: plants come out at {seen.size:.2g} times the trained size. {_REMEDY}"

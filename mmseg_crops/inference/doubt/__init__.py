@@ -1,0 +1,1 @@
+"""Whether a result can be trusted, by how like the training photos its image and its mask are."""

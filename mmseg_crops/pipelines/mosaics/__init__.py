@@ -1,0 +1,1 @@
+"""The work on an orthomosaic, before and after its mask is made."""

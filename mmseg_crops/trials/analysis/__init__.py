@@ -1,0 +1,1 @@
+"""What follows from many plants or plots together: rows, plants across dates, and treatments."""

@@ -9,11 +9,12 @@ SETS holds prepared data sets. Each MODEL is named with the sets that it learnt 
 - scales: a model's own photos at a quarter of their scale (shrunk, or 4x4 of them in the same pixels or in
   all of theirs) and at four times (enlarged, or the middle in the same pixels). A result is wrong if its IoU
   is over 0.02 below that of the same ground at the true scale.
-- time: `Predictor.segment` from files, with and without judging, in turns.
+- time: `predict --only masks` on a model's own photos, with and without judging, in turns.
 """
 
 import argparse
 import json
+import tempfile
 import time
 from collections import Counter
 from pathlib import Path
@@ -41,7 +42,8 @@ def covers_in(mask, classes):
     return np.array([PlantClasses.choose(classes).pixels(mask)[known].mean(), (mask[known] > 0).mean()])
 
 
-def covers(predictor, own, sets):
+def covers(model, own, sets):
+    predictor = mmseg_crops.load(model)
     general, figures = "vegetation" in predictor.classes, {}
     for name, (dataset, samples) in sets.items():
         tally = figures[name] = Counter(photos=len(samples), marked=0, wrong=0, wrong_and_marked=0)
@@ -76,7 +78,8 @@ def rescaled(shots, first):
     yield "wider_in_the_same_pixels", resize_photo(rgb, shape), *masks
 
 
-def scales(predictor, own, sets):
+def scales(model, own, sets):
+    predictor = mmseg_crops.load(model)
     samples = [sample for name in own for sample in sets[name][1]]
     shots = [
         (rgb := read_photo(s.photo), read_mask(s.mask), predictor.predict(rgb))
@@ -93,19 +96,21 @@ def scales(predictor, own, sets):
     return figures
 
 
-def cost(predictor, own, sets):
+def cost(model, own, sets):
     def seconds():
-        began = time.perf_counter()
-        for sample in sets[own[0]][1][:20]:
-            predictor.segment(PhotoView(sample.photo))
-        return time.perf_counter() - began
+        with tempfile.TemporaryDirectory() as out:
+            began = time.perf_counter()
+            mmseg_crops.predict(
+                model, photos, out, only="masks", backend="auto" if model == "green" else "openvino"
+            )
+            return (time.perf_counter() - began) / len(photos)
 
-    times = []
-    for _ in range(7):
+    photos, times = [sample.photo for sample in sets[own[0]][1]], []
+    for _ in range(5):
         with patch.object(Judge, "watch", lambda self, bands, *_: bands):
             without = seconds()
         times.append((without, seconds()))
-    without, judged = np.min(times, 0) / len(sets[own[0]][1][:20])
+    without, judged = np.min(times, 0)
     return {
         "ms_without": round(1000 * without, 2),
         "ms": round(1000 * judged, 2),
@@ -129,5 +134,5 @@ if __name__ == "__main__":
         sets[name] = dataset, [samples[index] for index in spread(len(samples), args.most)]
     for model, _, own in (text.partition("=") for text in args.models):
         own = own.split(",") if own else []
-        found[Path(model).name] = {"own": own} | PARTS[args.part](mmseg_crops.load(model), own, sets)
+        found[Path(model).name] = {"own": own} | PARTS[args.part](model, own, sets)
     record(args.name, found) if args.name else print(json.dumps(found))

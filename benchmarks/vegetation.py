@@ -1,6 +1,7 @@
 """The scores in the model card of `vegetation`, beside three colour rules.
 
     python benchmarks/vegetation.py SETS [--model MODEL] [--only SET ...] [--split val] [--name NAME]
+    python benchmarks/vegetation.py SETS --speed
 
 SETS holds the prepared sets wheat, soy, bean, phone and broccoli. Every class but the first counts as plant.
 Nothing is trained on phone, so all of its photos are scored. With --name, the figures are recorded.
@@ -8,6 +9,10 @@ Nothing is trained on phone, so all of its photos are scored. With --name, the f
 
 import argparse
 import json
+import subprocess
+import sys
+import tempfile
+import time
 from pathlib import Path
 
 import cv2
@@ -63,6 +68,44 @@ def heads_in_canopy(dataset, split, methods):
     return figures
 
 
+def speed(sets):
+    """Time `predict --only masks` in turns with `seedling`: on folders, and on a photo from the shell."""
+
+    def folder(model, photos, out):
+        return mmseg_crops.predict(model, photos, out, only="masks").segmented
+
+    def first_mask(model, photos, out):
+        command = [
+            sys.executable,
+            "-m",
+            "mmseg_crops",
+            "predict",
+            model,
+            photos[0],
+            "--only",
+            "masks",
+            "--out",
+            out,
+        ]
+        subprocess.run(command, check=True, capture_output=True)
+        return 1
+
+    figures = {}
+    for job, name in ((folder, "cwf788"), (folder, "peanut"), (folder, "phone"), (first_mask, "cwf788")):
+        photos, times = [s.photo for s in samples_of(DataSet.open(sets / name), "test")], {}
+        for model in ("vegetation", "seedling") * 3:
+            with tempfile.TemporaryDirectory() as out:
+                began = time.perf_counter()
+                count = job(model, photos, out)
+                times[model] = min(
+                    times.get(model, np.inf), round(1000 * (time.perf_counter() - began) / count, 1)
+                )
+        figures[f"{job.__name__}, {name}"] = times | {
+            "ratio": round(times["vegetation"] / times["seedling"], 2)
+        }
+    return {"ms_a_photo": figures}
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sets", type=Path)
@@ -70,7 +113,11 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", default=[*MASKED, "broccoli"])
     parser.add_argument("--split", default="test", choices=SPLITS)
     parser.add_argument("--name")
+    parser.add_argument("--speed", action="store_true")
     args = parser.parse_args()
+    if args.speed:
+        record("vegetation_speed", speed(args.sets))
+        sys.exit()
     methods = {"vegetation": mmseg_crops.load(args.model).predict, "green": mmseg_crops.load("green").predict}
     methods |= {"canopeo": canopeo, "otsu": otsu}
     found = {

@@ -47,6 +47,8 @@ class Scale:
     mm_per_px: float | None = None
     #: The config's own rule for a photo's size, which then holds for every photo.
     resize: Resize | None = None
+    #: Whether a smaller photo is enlarged to the working size. A model of many scales gains nothing by it.
+    enlarge: bool = True
 
     @property
     def factors(self) -> tuple[float, float]:
@@ -62,6 +64,7 @@ class Scale:
             turned = (shape[0] > shape[1]) != (self.photo_shape[0] > self.photo_shape[1])
             return (width, height) if turned else (height, width)
         factor = (height * width / (shape[0] * shape[1])) ** 0.5
+        factor = factor if self.enlarge else min(factor, 1)
         return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
 
 

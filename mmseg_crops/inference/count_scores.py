@@ -23,7 +23,7 @@ from mmseg_crops.scoring.counts import (
     summarise_counts,
 )
 
-_THRESHOLDS = np.array([(one / 20, two / 10) for one in range(3, 17) for two in range(11, 18)])
+_THRESHOLDS = np.array([(one / 20, two / 10) for one in range(3, 17) for two in range(12, 18)])
 #: The scores of thresholds this near are averaged, since the best of a few photos is largely luck.
 _SMOOTHING = 0.06
 _ENOUGH_SIZES = 20

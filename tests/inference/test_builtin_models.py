@@ -80,7 +80,7 @@ def test_the_script_trains_vegetation_again_from_the_sets_that_are_not_left_out(
         "cwf788",
         "broccoli",
     }
-    card = mmseg_crops.load(tmp_path / "run/model.onnx").card
+    card = mmseg_crops.load(tmp_path / "weights/vegetation.onnx").card
     assert card.classes == ("background", "vegetation") and card.seen
     assert np.load(tmp_path / "data/plant_colours.npy").shape == np.load(WEIGHTS / "plant_colours.npy").shape
 

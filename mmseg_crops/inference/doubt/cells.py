@@ -17,9 +17,9 @@ def sampled(pixels: np.ndarray) -> np.ndarray:
     return pixels[..., STEP // 2 :: STEP, STEP // 2 :: STEP]
 
 
-def pooled(samples: np.ndarray) -> np.ndarray:
+def pooled(samples: np.ndarray, step: int = STEP) -> np.ndarray:
     """Return the mean of the samples in each cell. They fill whole cells."""
-    factor = STEP / SIDE
+    factor = step / SIDE
     return cv2.resize(np.asarray(samples, np.float32), None, None, factor, factor, cv2.INTER_AREA)
 
 

@@ -38,6 +38,8 @@ LEAST_SPREAD = 0.7
 _MOST_ENLARGED = 2.2
 #: Of the peaks of a model without masks.
 _MOST_UNSURE = 0.6
+#: A model that masks this share of an image has found its crop.
+_SOME_CROP = 0.005
 #: The plants of a larger image are not sized, which would take its whole mask.
 _LARGEST_SIZED = 1 << 24
 
@@ -52,6 +54,8 @@ class Doubt:
     misfit: float | None = None
     #: Whether the mask shows nothing at all, not even weeds.
     bare: bool = True
+    #: Whether its colours alone nearly reach the limit, so that no other scale can help.
+    of_colours: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class DoubtMap:
             return Doubt()
         causes = cells.mean(0, float) / (1 + len(cells) ** -0.5)  # the mean of a few cells varies more
         score = float(max(causes[:3].sum(), *causes[3:]))
-        return Doubt(score, _CAUSES[causes.argmax()] if score > 1 else "")
+        return Doubt(score, _CAUSES[causes.argmax()] if score > 1 else "", of_colours=bool(causes[0] > 0.8))
 
     def within(self, outline: Any, shape: Shape) -> Doubt:
         """Judge a polygon in the pixels of an image of ``shape``. A small one goes by the cells around it."""
@@ -90,7 +94,7 @@ class DoubtMap:
 
     def save(self, draft: Path) -> None:
         with draft.open("wb") as draft_file:
-            np.savez_compressed(draft_file, cells=self.cells, extent=self.extent)
+            np.savez_compressed(draft_file, cells=self.cells.astype(np.float16), extent=self.extent)
 
     @classmethod
     def load(cls, path: Path) -> DoubtMap:
@@ -100,19 +104,21 @@ class DoubtMap:
 
 def nearest(cells: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
     """Return each cell's offset from the prototype that is most like it."""
-    return cells - prototypes[(cells @ prototypes.T - np.square(prototypes).sum(1) / 2).argmax(1)]
+    halves, columns = np.square(prototypes).sum(1) / 2, np.ascontiguousarray(prototypes.T)
+    # A larger product would wake BLAS's threads, which then spin on the cores that run the network.
+    parts = ((cells[at : at + 128] @ columns - halves).argmax(1) for at in range(0, len(cells), 128))
+    return cells - prototypes[np.concatenate(list(parts))]
 
 
 class Judge:
     """Serves an image of ``shape`` that the network sees at the size ``working``."""
 
     def __init__(self, card: ModelCard, shape: Shape, working: Shape) -> None:
-        self._enlarged = math.sqrt(
-            math.prod(working) / math.prod(shape) / max(1, math.prod(card.scale.factors))
-        )
+        needed = math.prod(working if card.scale.enlarge else card.scale.working_shape)
+        self._enlarged = math.sqrt(needed / math.prod(shape) / max(1, math.prod(card.scale.factors)))
         self._card, self._working, self._classes = card, working, _plant_classes(card.classes)
         grid = [side // SIDE for side in working]
-        self._cells = np.full((*grid, len(_CAUSES)), np.nan, np.float16)
+        self._cells = np.full((*grid, len(_CAUSES)), np.nan, np.float32)
         sized = card.has_masks and not card.any_scale and math.prod(working) <= _LARGEST_SIZED
         self._plants = np.zeros(np.multiply(grid, SIDE // STEP), np.uint8) if sized else None
         self._plant_samples, self._bare = 0, True
@@ -143,11 +149,14 @@ class Judge:
             # Shared out, so that a cell's causes add up to its distance.
             shares = by_group / (np.sqrt(by_group.sum(1, keepdims=True)) * seen.limit + 1e-6)
             cells[..., :3] = shares.reshape(*cells.shape[:2], 3)
-        if self._card.has_masks:
-            chances = plant_chances(cv2.resize(rgb, ids.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT))
-            cells[..., 3] = pooled((chances > _CLEARLY_PLANT) & (ids == 0)) / _DISAGREEING
+        if self._card.has_masks and not (seen and cv2.countNonZero(plants) > 4 * _SOME_CROP * plants.size):
+            # Every other sample, since `green` itself takes hardly longer than this check.
+            chances = plant_chances(rgb[STEP // 2 :: 2 * STEP, STEP // 2 :: 2 * STEP])
+            cells[..., 3] = pooled((chances > _CLEARLY_PLANT) & (ids[::2, ::2] == 0), 2 * STEP) / _DISAGREEING
             if not seen:
-                cells[..., 4] = pooled((chances < _CLEARLY_SOIL) & (plants > 0)) / _DISAGREEING
+                cells[..., 4] = (
+                    pooled((chances < _CLEARLY_SOIL) & (plants[::2, ::2] > 0), 2 * STEP) / _DISAGREEING
+                )
         if valid is not None:
             cells[pooled(sampled(valid)) < 1] = np.nan
             plants = plants & sampled(valid)
@@ -183,7 +192,7 @@ class Judge:
     def _finds_its_crop(self, confidence: float, octaves: float) -> bool:
         samples = np.isfinite(self._cells[..., 0]).sum() * (SIDE // STEP) ** 2
         sure = bool(self._card.seen) or (confidence > 0.75 and octaves > -1)
-        return sure and self._plant_samples > 0.005 * samples
+        return sure and self._plant_samples > _SOME_CROP * samples
 
 
 def _trained_stand(card: ModelCard) -> tuple[float | None, float, float]:

@@ -6,7 +6,6 @@ It tells plants that a model has missed, and is all that checks one with no reco
 from collections.abc import Iterable
 from functools import cache
 
-import cv2
 import numpy as np
 
 from mmseg_crops.inference.builtin import WEIGHTS
@@ -33,7 +32,7 @@ def count_colours(photos: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray
 
 
 def _bins(rgb: np.ndarray) -> np.ndarray:
-    red, green, blue = (plane.astype(np.uint16) for plane in cv2.split(rgb >> _SHIFT))
+    red, green, blue = (rgb[..., channel].astype(np.uint16) >> _SHIFT for channel in range(3))
     return (red * _LEVELS + green) * _LEVELS + blue
 
 

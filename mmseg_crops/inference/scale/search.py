@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from statistics import fmean
+from statistics import fmean, median
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class ScaleSearch:
         # A crop that is far too small passes for weeds, or gives no peak.
         unusual = _misfit([(doubt, confidence)]) > _USUAL and not (doubt.bare and self.card.has_masks)
         # It may also be a larger or smaller cut of the imagery that was trained on.
-        shapes = [self._shape(1), *shapes] if doubt.note or unusual else []
+        shapes = [self._shape(1), *shapes] if (doubt.note or unusual) and not doubt.of_colours else []
         least, most = 0 if self.card.counting else math.prod(guess) / 4.2, 1.02 * math.prod(self.view.shape)
         possible = (shape for shape in shapes if least <= math.prod(shape) <= most)
         return self._best(ScaleChoice(guess, LIKE_TRAINING), [(doubt, confidence)], possible, 1)
@@ -120,7 +120,7 @@ class ScaleSearch:
 
 def _misfit(seen: list[tuple[Doubt, float]]) -> float:
     """A scale at which no plant is found fits as badly as one that is far off."""
-    return float(np.median([doubt.misfit for doubt, _ in seen if doubt.misfit is not None] or [2]))
+    return median([doubt.misfit for doubt, _ in seen if doubt.misfit is not None] or [2])
 
 
 def _cost(seen: list[tuple[Doubt, float]]) -> float:

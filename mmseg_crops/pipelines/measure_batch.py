@@ -322,6 +322,10 @@ class MeasureBatch:
             line["note"] for line in tables.anova if line.get("trait") == "plant_cover" and "note" in line
         ):
             log.warning(reasons.most_common(1)[0][0])
+        if marked := [plot.labels["plot"] for plot in tables.plots if plot.mapped and plot.note]:
+            log.warning(
+                f"{len(marked):,} plots are doubtful, so look at them in the report: {listed(marked)}"
+            )
         if left_out := len(tables.images) - len(tables.trusted):
             log.warning(
                 f"Doubtful images left out of means and totals: {left_out:,}. --keep-doubtful puts them back."

@@ -59,7 +59,8 @@ class ScaleSearch:
         """Expect the pixels of the training photos."""
         expected = ScaleChoice(self._shape(1), _LIKE_PIXELS)
         seen = self._tried(expected.working)
-        if fmean(doubt.score for doubt, _ in seen) <= 1 and _misfit(seen) < _USUAL:
+        fits = fmean(doubt.score for doubt, _ in seen) <= 1 and _misfit(seen) < _USUAL
+        if fits or all(doubt.of_colours for doubt, _ in seen):
             return expected
         shapes = (self._shape(zoom) for zoom in MOSAIC_ZOOMS)
         return self._best(expected, seen, (shape for shape in shapes if min(shape) >= _PROBE), math.inf)

@@ -95,11 +95,13 @@ class HeightModel(Raster):
         named = (self._file.units[0] or "").casefold().removesuffix("s")
         if named in _METRES:
             return _METRES[named]
-        if len(axes) > 2:
+        if "int" in self._dtype and self._file.scales[0] == 1:
+            named = "centimetres or millimetres"  # whole metres would show no crop
+        elif len(axes) > 2:
             return axes[2].unit_conversion_factor
         if named or axes[0].unit_name.casefold() not in ("metre", "meter", "degree"):
             raise DataError(
                 f"{self.path}: its heights may be in {named or axes[0].unit_name}, or in metres. "
-                "State it: gdal_edit -units m (or ft) FILE"
+                "State it: gdal_edit -units m (or ft, cm, mm) FILE"
             )
         return 1

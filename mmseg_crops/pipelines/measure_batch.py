@@ -318,10 +318,8 @@ class MeasureBatch:
             if "spray_share" in row:
                 area, share = row["spray_area_m2"], row["spray_share"]
                 log.info(f"{row['image']}: spray {area:,.1f} m2, {share:.1%} of the area.")
-        if reasons := Counter(
-            line["note"] for line in tables.anova if line.get("trait") == "plant_cover" and "note" in line
-        ):
-            log.warning(reasons.most_common(1)[0][0])
+        if tables.anova and all("note" in line for line in tables.anova):
+            log.warning(Counter(line["note"] for line in tables.anova).most_common(1)[0][0])
         if marked := [plot.labels["plot"] for plot in tables.plots if plot.mapped and plot.note]:
             log.warning(
                 f"{len(marked):,} plots are doubtful, so look at them in the report: {listed(marked)}"

@@ -207,6 +207,19 @@ def test_a_height_model_of_another_field_is_refused_before_any_mask(trial, tmp_p
         plots_of(trial, tmp_path / "out", rows, trial.folder / "flights", dsm=far)
 
 
+def test_heights_in_whole_numbers_must_name_their_unit(trial, tmp_path, rows):
+    dsm = copy(trial.dsm, tmp_path / "dsm.tif", lambda values: (1000 * values).astype(np.int32))
+    with pytest.raises(DataError, match="gdal_edit -units"):
+        plots_of(trial, tmp_path / "out", rows, dsm=dsm)
+    with rasterio.open(dsm, "r+") as file:
+        file.units = ["mm"]
+    expected = [row for row in rows(trial.out / "plots.csv") if row["date"] == DAYS[-1]]
+    found = plots_of(trial, tmp_path / "out", rows, dsm=dsm)
+    np.testing.assert_allclose(
+        *(column(plots, "mean_plant_height_m") for plots in (found, expected)), atol=2e-3
+    )
+
+
 def test_a_terrain_model_on_another_datum_is_refused(trial, tmp_path, rows):
     dtm = copy(trial.dsm, tmp_path / "dtm.tif", lambda values: values - 47)
     with pytest.raises(DataError, match=r"\+47.00 m.*datum"):

@@ -20,7 +20,7 @@ from mmseg_crops.inference.card import ModelCard, Scale, Seen
 from mmseg_crops.inference.doubt.cells import sampled
 from mmseg_crops.inference.doubt.learning import labelled_cells, learn
 from mmseg_crops.inference.doubt.stand import Stand
-from mmseg_crops.inference.scale.choice import training_shape
+from mmseg_crops.inference.scale.choice import scored_shape, training_shape
 from mmseg_crops.inference.views import PhotoView, View, resized_view
 from mmseg_crops.plants.classes import PlantClasses
 from mmseg_crops.plants.detection import typical_diameter
@@ -103,7 +103,7 @@ class LabelledPhotos:
         def described(index: int) -> tuple[np.ndarray, Stand | None]:
             sample, resize = self.samples[index], card.scale.resize
             view: View = PhotoView(sample.photo)
-            shape = resize.shape_of(view.shape) if resize else training_shape(card.scale, view.shape)
+            shape = scored_shape(card.scale, view.shape)
             rgb, _ = (resized_view(view, resize) if resize else view).read(
                 range(shape[0]), range(shape[1]), shape
             )

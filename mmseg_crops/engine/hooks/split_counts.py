@@ -12,7 +12,7 @@ from mmseg_crops.imaging.masks import read_mask
 from mmseg_crops.inference.card import ModelCard
 from mmseg_crops.inference.count_scores import CountedPhoto, calibrated, score_counts
 from mmseg_crops.inference.predictor import Predictor
-from mmseg_crops.inference.scale.choice import LIKE_TRAINING, ScaleChoice, training_shape
+from mmseg_crops.inference.scale.choice import LIKE_TRAINING, ScaleChoice, scored_shape
 from mmseg_crops.inference.views import PhotoView
 
 
@@ -28,8 +28,8 @@ class SplitCounts:
     def add(self, photo: str, mask: str) -> None:
         """Count one photo, if its plants are labelled."""
         if true := read_centres(Path(mask)):
-            view, scale = PhotoView(Path(photo)), self.card.scale
-            working = scale.resize.shape_of(view.shape) if scale.resize else training_shape(scale, view.shape)
+            view = PhotoView(Path(photo))
+            working = scored_shape(self.card.scale, view.shape)
             found = self._predictor.segment_at(view, ScaleChoice(working, LIKE_TRAINING))
             self._photos[photo] = CountedPhoto.of(true, read_mask(Path(mask)), found, self.card)
 

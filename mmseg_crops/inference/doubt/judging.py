@@ -170,7 +170,7 @@ class Judge:
         """Judge the image. ``centres`` is the table of its plants, in the network's pixels, if it has one."""
         card, cells, stand = self._card, self._cells, None
         if self._plants is not None:
-            stand = Stand.in_mask(self._plants) if self._plant_samples else None
+            stand = Stand.in_mask(self._plants)
         elif centres is not None and not card.has_masks:
             stand = Stand.of_centres(centres, math.prod(self._working))
         size, spread, densest = _trained_stand(card)

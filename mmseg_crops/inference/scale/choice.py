@@ -37,6 +37,11 @@ def training_shape(scale: Scale, shape: Shape) -> Shape:
     return scaled(shape, *scale.factors) if scale.mm_per_px else scale.working_shape_of(shape)
 
 
+def scored_shape(scale: Scale, shape: Shape) -> Shape:
+    """Return the size at which a data set's photo is scored: its test pipeline's, else as in training."""
+    return scale.resize.shape_of(shape) if scale.resize else training_shape(scale, shape)
+
+
 def check_scale(scale: float | None) -> None:
     """Refuse a ``--scale`` that cannot be meant."""
     if scale is not None and not 0 < scale <= MAX_ENLARGEMENT:

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from mmengine.model import BaseModule
 from mmseg.registry import MODELS
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
+
+from mmseg_crops.models.backbones.timm_with_photo import TIMMWrapper
 
 
 @MODELS.register_module()
-class TIMMWithChroma(BaseModule):
+class TIMMWithChroma(TIMMWrapper):
     """mmpretrain's ``TIMMBackbone``, with its arguments.
 
     A pixel's distance from grey is divided by its brightness, as in a vegetation index, and multiplied by
@@ -22,8 +23,7 @@ class TIMMWithChroma(BaseModule):
     """
 
     def __init__(self, mean: Sequence[float], std: Sequence[float], gain: float = 10, **kwargs: Any) -> None:
-        super().__init__()
-        self.encoder = MODELS.build(dict(kwargs, type="mmpretrain.TIMMBackbone"))
+        super().__init__(**kwargs)
         to_pixels = torch.column_stack([torch.diag(torch.tensor(std)), torch.tensor(mean)])
         grey = to_pixels.mean(0, keepdim=True)
         # The 30 keeps the noise of deep shadows from counting as colour.
@@ -32,11 +32,6 @@ class TIMMWithChroma(BaseModule):
         )
         self.mixing: Tensor
         self.register_buffer("mixing", rows, persistent=False)
-
-    @property
-    def timm_model(self) -> nn.Module:
-        """What ``HubWeights`` fills."""
-        return self.encoder.timm_model
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         colour, brightness, grey = F.conv2d(x, self.mixing[:, :3, None, None], self.mixing[:, 3]).split(

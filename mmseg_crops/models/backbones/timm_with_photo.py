@@ -7,9 +7,8 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 
-@MODELS.register_module()
-class TIMMWithPhoto(BaseModule):
-    """mmpretrain's ``TIMMBackbone``, with its arguments. The input comes first, as a level of stride 1."""
+class TIMMWrapper(BaseModule):
+    """Holds mmpretrain's ``TIMMBackbone``, and takes its arguments."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__()
@@ -20,6 +19,11 @@ class TIMMWithPhoto(BaseModule):
     def timm_model(self) -> nn.Module:
         """What ``HubWeights`` fills."""
         return self.encoder.timm_model
+
+
+@MODELS.register_module()
+class TIMMWithPhoto(TIMMWrapper):
+    """mmpretrain's ``TIMMBackbone``, with its arguments. The input comes first, as a level of stride 1."""
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         return x, *self.encoder(x)

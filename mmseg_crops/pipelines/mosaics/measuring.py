@@ -168,9 +168,9 @@ class Mosaic:
         mapped: dict[str, Any] = {"to_map": np.reshape(ground.transform, (3, 3))[:2].tolist()}
         mapped |= {"crs": ground.crs and ground.crs.to_wkt(), "pixel_mm": ground.pixel_mm}
         if layout and cover:
-            mapped["plots"] = self._plots(
-                layout, cover, plants, members(outlines, places), places, classes, doubt
-            )
+            stands = members(outlines, places)
+            inside = members(trimmed, places) if options.plot_margin else stands
+            mapped["plots"] = self._plots(layout, cover, plants, stands, inside, classes, doubt)
             self._warn_of_gaps(mapped["plots"], bool(options.dtm))
         if spray:
             zones = spray.zones()
@@ -187,7 +187,7 @@ class Mosaic:
         cover: PlotPixels,
         plants: Plants,
         stands: list[list[int]],
-        places: np.ndarray,
+        inside: list[list[int]],
         classes: PlantClasses,
         doubt: DoubtMap | None,
     ) -> list[MappedPlot]:
@@ -213,7 +213,7 @@ class Mosaic:
             layout.labels,
             pixels,
             shares.round(3),
-            members(cover.outlines, places),
+            inside,
             countable,
             geometries,
         )

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from mmseg_crops.core.graph import connect
+
 Treatment = tuple[str, ...]
 #: Treatments and blocks together. The work grows with the square of their number.
 MOST_LEVELS = 600
@@ -80,14 +82,8 @@ def _coded(labels: Sequence[Treatment]) -> tuple[list[Treatment], np.ndarray]:
 
 
 def _connected(treatments: np.ndarray, blocks: np.ndarray) -> bool:
-    from scipy.sparse import coo_array  # slow to import
-    from scipy.sparse.csgraph import connected_components
-
-    nodes = treatments.max() + blocks.max() + 2
-    links = coo_array(
-        (np.ones(len(blocks)), (treatments, treatments.max() + 1 + blocks)), shape=(nodes, nodes)
-    )
-    return connected_components(links, directed=False)[0] == 1
+    links = np.column_stack([treatments, treatments.max() + 1 + blocks])
+    return not connect(int(links.max()) + 1, links).any()
 
 
 def _contrasts(count: int) -> np.ndarray:
